@@ -160,6 +160,7 @@ class StateFolder:
         try:
             path.touch(mode=0o640)
             with closing(sqlite3.connect(path, isolation_level=None)) as draft:
+                draft.execute(schema.SMALL_CACHE)
                 yield path, draft
             path.replace(target)
         finally:
@@ -171,8 +172,10 @@ class StateFolder:
             os.close(folder)
 
     def _remove(self, prefix: str) -> None:
-        for file in self.path.glob(f"{prefix}*"):
-            file.unlink(missing_ok=True)
+        # Not glob(), which would cache a compiled pattern for each draft's name.
+        for file in self.path.iterdir():
+            if file.name.startswith(prefix):
+                file.unlink(missing_ok=True)
 
 
 def _has_fallen(saved: Saved, backup: Saved) -> bool:

@@ -43,6 +43,7 @@ def reading(path: Path) -> Iterator["Reader"]:
     with closing(sqlite3.connect(address, uri=True, isolation_level=None)) as connection:
         try:
             _recognise(connection, path, before.st_size)
+            connection.execute(schema.SMALL_CACHE)
             yield Reader(connection)
         except UnicodeDecodeError:
             # SQLite's own message quotes the spoiled bytes.

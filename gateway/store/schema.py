@@ -4,6 +4,8 @@ import sqlite3
 
 # "RHOG": tells this database from any other that SQLite could open.
 APPLICATION_ID = 0x52484F47
+# For every connection. With SQLite's own 2 MB, the daemon's memory grows along with the file.
+SMALL_CACHE = "PRAGMA cache_size = -256"
 
 MIGRATIONS = [
     f"""

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from gateway.core.totals.account import Account, Standing
 from gateway.core.totals.records import AuditEntry, Gap, PeriodTotal, Record
-from gateway.store import records
+from gateway.store import records, schema
 
 # A thread must win the interpreter lock back after each statement, which takes 5 ms when the
 # event loop is busy. So rows go many to a statement.
@@ -76,7 +76,8 @@ class Writer:
         try:
             connection.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
-                "PRAGMA journal_size_limit = 8000000"
+                # A page that was spilled before the commit might have to be written twice.
+                f"PRAGMA journal_size_limit = 8000000; PRAGMA cache_spill = 0; {schema.SMALL_CACHE}"
             )
         except sqlite3.Error:
             connection.close()
