@@ -11,28 +11,28 @@ from gateway.web.documents import QUALITY_NAMES, Document
 SAMPLE_EVERY = 5.0
 SAMPLES_KEPT = 720
 _NUMBERS_IN_SAMPLE = 4
+_EMPTY = array("f", [math.nan]) * (_NUMBERS_IN_SAMPLE * SAMPLES_KEPT)
 
 
 class Trends:
-    """A sample takes 16 bytes. Every meter's series ends at the last of the shared times."""
+    """A meter's series has its full 11 kB from the start, and ends at the last shared time."""
 
     def __init__(self) -> None:
-        self._times: deque[float] = deque(maxlen=SAMPLES_KEPT)
+        self._times: deque[float] = deque([math.nan] * SAMPLES_KEPT, maxlen=SAMPLES_KEPT)
         self._series: dict[str, array[float]] = {}
 
     def record(self, meters: dict[str, Meter], now: Instant) -> None:
         self._times.append(now.monotonic)
-        self._series = {name: self._series.get(name) or array("f") for name in meters}
+        self._series = {name: self._series.get(name) or _EMPTY[:] for name in meters}
         for name, series in self._series.items():
-            del series[: -_NUMBERS_IN_SAMPLE * (SAMPLES_KEPT - 1)]
+            del series[:_NUMBERS_IN_SAMPLE]
             series.extend(_snapshot(meters[name]))
 
     def of(self, meter: Meter, now: Instant) -> Document:
         """Ends with the present values. Times count back from now, so a clock step is harmless."""
-        series = self._series.get(meter.name, array("f"))
+        series = self._series.get(meter.name, _EMPTY)
         columns = [series[first::_NUMBERS_IN_SAMPLE] for first in range(_NUMBERS_IN_SAMPLE)]
-        recorded_at = list(self._times)[len(self._times) - len(columns[0]) :]
-        rows = list(zip(recorded_at, *columns, strict=True))
+        rows = [row for row in zip(self._times, *columns, strict=True) if not math.isnan(row[-1])]
         rows.append((now.monotonic, *_snapshot(meter)))
         times, mass_flows, temperatures, densities, qualities = zip(*rows, strict=True)
         unit = meter.spec.mass_flow_unit

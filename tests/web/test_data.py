@@ -3,6 +3,7 @@ import io
 import math
 import re
 import tracemalloc
+from array import array
 from pathlib import Path
 
 import aiohttp
@@ -194,14 +195,15 @@ def test_a_trend_has_a_gap_where_the_flow_was_bad_and_survives_a_reload_and_a_cl
     assert trends.of(rig.plant.meters["FQ-110"], Instant(12, 1000))["time"] == [1000]
 
 
-def test_trend_memory_stops_growing_after_an_hour_however_often_meters_come_and_go(tmp_path):
+def test_trends_take_all_their_memory_at_once_however_often_meters_come_and_go(tmp_path):
     meters = Rig(tmp_path, site_text(40)).plant.meters
     trends = Trends()
+    used = array("q", [0]) * (3 * SAMPLES_KEPT)
     tracemalloc.start()
     for step in range(3 * SAMPLES_KEPT):
         trends.record(meters | {f"New-{step}": meters["FQ-1"]}, Instant(step * SAMPLE_EVERY, 0))
-    used, _ = tracemalloc.get_traced_memory()
+        used[step], _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    assert used < SAMPLES_KEPT * (40 * 16 + 300)
+    assert used[-1] < 1.1 * used[0] < 40 * 15_000
     times = trends.of(meters["FQ-1"], Instant(3 * 3600, 0))["time"]
     assert times[-1] - times[0] == 3600
