@@ -145,9 +145,9 @@ def _check_assumed_conditions(
     setting = "pressure"
     if isinstance(pressure, InputSpec):
         setting, pressure = "if_pressure_fails", pressure.then_use
-    if (found := fluid.density(low, pressure)).kg_m3 is None:
-        cause = found.detail.partition(". ")[0]
-        section.report(setting, f"this gives no density. {cause}. Check the number and its unit")
+    if pressure is not None and pressure > fluid.highest_pressure:
+        most = f"{fluid.highest_pressure:.4g} bara"
+        section.report(setting, f"this gives no density. Check the unit, and give at most {most}")
 
 
 def _fixed_pressure(text: str) -> float:

@@ -39,6 +39,10 @@ class Fluid(Protocol):
         """Where a density is given at all, the fallback included."""
 
     @property
+    def highest_pressure(self) -> float:
+        """Up to which a density is given; infinite if a pressure makes no difference."""
+
+    @property
     def density_range(self) -> tuple[float, float]:
         """Bounds every density that can be given."""
 

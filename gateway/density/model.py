@@ -55,7 +55,7 @@ class Model:
         self._trained = (*trained.temperature, *(trained.pressure or (0.0, 0.0)))
         self._edges = trained.edges
         self._fades_over = fallback.svr_fades_over
-        self._highest_pressure = fallback.pressure[1] if fallback.pressure else math.inf
+        self.highest_pressure = fallback.pressure[1] if fallback.pressure else math.inf
 
         self._method = DensityMethod.SVR if self._svr else _QUADRATIC
         self._inside = (Reason.MODEL_FILE_UNUSABLE, problem) if problem else (GOOD, "")
@@ -72,7 +72,7 @@ class Model:
             + f"{advice} {problem}".strip()
         )
         self._beyond_pressure = _bad(
-            f"The pressure is above {self._highest_pressure:.4g} bara, up to which a density is "
+            f"The pressure is above {self.highest_pressure:.4g} bara, up to which a density is "
             f"known. {advice}"
         )
 
@@ -87,7 +87,7 @@ class Model:
             pressure = saturation if saturation > p_low else p_low
         elif not pressure > 0:
             return _NO_SUCH_PRESSURE
-        elif pressure > self._highest_pressure:
+        elif pressure > self.highest_pressure:
             return self._beyond_pressure
         elif pressure < saturation:
             boiling = pressure < saturation * _SATURATED
@@ -142,7 +142,7 @@ class Model:
 
     @cached_property
     def density_range(self) -> tuple[float, float]:
-        pressures = (None, 1e-9, self._highest_pressure) if self.takes_pressure else (None,)
+        pressures = (None, 1e-9, self.highest_pressure) if self.takes_pressure else (None,)
         temperatures = np.linspace(*self.temperature_range, 50).tolist()
         found = [self.density(t, p).kg_m3 or 0 for t in temperatures for p in pressures]
         # Round figures for a DCS's scale, with room for what lies between the samples.

@@ -104,6 +104,7 @@ def test_a_substitute_pressure_must_have_a_density(tmp_path):
     text += "    pressure: TT-101.p\n    if_pressure_fails: {then_use: 160 barg}\n"
     [message] = mistakes(tmp_path, text)
     assert "if_pressure_fails: this gives no density" in message
+    assert "at most 60 bara" in message
 
 
 def test_all_mistakes_come_at_once_in_the_order_of_the_file(tmp_path):
