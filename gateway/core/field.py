@@ -34,9 +34,8 @@ class Poll:
 
 class Device(Watched):
     __slots__ = (
-        *("error", "errors", "last_error", "name", "online", "polled_at", "polls"),
-        *("response_time",),
-    )
+        "error", "errors", "last_error", "name", "online", "polled_at", "polls", "response_time",
+    )  # fmt: skip
 
     def __init__(self, name: str, now: Instant) -> None:
         super().__init__()

@@ -33,11 +33,11 @@ class Meter(Watched):
     """1 or 0; None without a pressure."""
 
     __slots__ = (
-        *("_density", "_density_pressure", "_density_temperature", "_flashing", "_flow", "_log"),
-        *("_method", "_override", "_pressure", "_reading", "_reason", "_temperature"),
-        *("_volume_flow", "density", "density_method", "flashing_risk", "in_maintenance", "inputs"),
-        *("ledger", "mass_flow", "pressure", "spec", "temperature", "totalizer", "volume_flow"),
-    )
+        "_density", "_density_pressure", "_density_temperature", "_flashing", "_flow", "_log",
+        "_method", "_override", "_pressure", "_reading", "_reason", "_temperature", "_volume_flow",
+        "density", "density_method", "flashing_risk", "in_maintenance", "inputs", "ledger",
+        "mass_flow", "pressure", "spec", "temperature", "totalizer", "volume_flow",
+    )  # fmt: skip
 
     def __init__(self, spec: MeterSpec, devices: dict[str, Device], now: Instant) -> None:
         super().__init__()

@@ -24,10 +24,10 @@ class Ledger:
     """
 
     __slots__ = (
-        *("_counter", "_counter_source", "_flow", "_flow_at", "_flow_resumed_at", "_gap"),
-        *("_interruption", "_periods", "_sample", "_sample_at", "_spec", "_stale_after"),
-        *("_standing", "counted_to", "in_maintenance", "records", "totals"),
-    )
+        "_counter", "_counter_source", "_flow", "_flow_at", "_flow_resumed_at", "_gap",
+        "_interruption", "_periods", "_sample", "_sample_at", "_spec", "_stale_after", "_standing",
+        "counted_to", "in_maintenance", "records", "totals",
+    )  # fmt: skip
 
     def __init__(self, spec: MeterSpec, calendar: Calendar, account: Account) -> None:
         self.totals = account.totals

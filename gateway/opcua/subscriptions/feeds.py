@@ -23,9 +23,9 @@ class Feed:
     """One attribute's samples, shared by all the items that monitor it."""
 
     __slots__ = (
-        *("_encode", "_read", "_reading", "_watched"),
-        *("is_numeric", "latest", "listeners", "scale", "target"),
-    )
+        "_encode", "_read", "_reading", "_watched", "is_numeric", "latest", "listeners", "scale",
+        "target",
+    )  # fmt: skip
     latest: Sample
 
     def __init__(self, target: Target, node: Node, source: Source) -> None:

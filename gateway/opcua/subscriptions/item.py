@@ -32,10 +32,10 @@ class Item:
     """Its queue is `_earlier` followed by `_last`. Most hold one sample, and need no list."""
 
     __slots__ = (
-        *("_band", "_discard_oldest", "_earlier", "_feed", "_feeds", "_filter", "_handle", "_last"),
-        *("_next_sample", "_on_time", "_outbox", "_overflow", "_queued", "_reporting"),
-        *("_rescaled", "_sampling", "_trim", "interval", "queue_size"),
-    )
+        "_band", "_discard_oldest", "_earlier", "_feed", "_feeds", "_filter", "_handle", "_last",
+        "_next_sample", "_on_time", "_outbox", "_overflow", "_queued", "_reporting", "_rescaled",
+        "_sampling", "_trim", "interval", "queue_size",
+    )  # fmt: skip
 
     def __init__(self, outbox: Outbox, feeds: Feeds, target: Target) -> None:
         self._outbox = outbox
