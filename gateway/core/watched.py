@@ -9,7 +9,13 @@ class Watched:
     __slots__ = ("watchers",)
 
     def __init__(self) -> None:
-        self.watchers: list[Callable[[], None]] = []
+        self.watchers: tuple[Callable[[], None], ...] = ()
+
+    def watch(self, watcher: Callable[[], None]) -> None:
+        self.watchers += (watcher,)
+
+    def unwatch(self, watcher: Callable[[], None]) -> None:
+        self.watchers = tuple(other for other in self.watchers if other != watcher)
 
     def changed(self) -> None:
         for watcher in self.watchers:

@@ -22,7 +22,7 @@ async def serve(site: Site) -> None:
         asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
     log.info("rhogate %s is starting with %s", __version__, site.path)
     gateway = Gateway(site)
-    gateway.plant.watchers.append(lambda: notify("WATCHDOG=1"))
+    gateway.plant.watch(lambda: notify("WATCHDOG=1"))
     async with gateway.running():
         # What start-up built lives on, and scanning it would pause polling at each collection.
         gc.collect()

@@ -63,7 +63,7 @@ async def test_a_hung_poller_stops_the_heartbeat_and_its_values_go_bad(field, mo
     gateway = Gateway(load_site(field.copy))
     plant = gateway.plant
     beats = []
-    plant.watchers.append(lambda: beats.append(plant.heartbeat_at.monotonic))
+    plant.watch(lambda: beats.append(plant.heartbeat_at.monotonic))
     async with gateway.running():
         await until(lambda: beats and plant.meters["FQ-101"].mass_flow.number)
         hang.set()
@@ -81,7 +81,7 @@ async def test_a_bug_in_a_task_saves_the_totals_and_ends_the_gateway(field):
             saved_before.append(meter.totalizer.total("mass").number)
             polls = gateway.plant.devices["FT-101"].polls
             await until(lambda: gateway.plant.devices["FT-101"].polls > polls)
-            gateway.plant.devices["FT-101"].watchers.append(lambda: 1 / 0)
+            gateway.plant.devices["FT-101"].watch(lambda: 1 / 0)
             await asyncio.Future()
 
     saved_before = []

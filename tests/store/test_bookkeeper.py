@@ -43,7 +43,7 @@ async def test_a_total_is_shown_only_once_it_is_on_disk(state):
     skid, heard = Skid(), []
     assert skid.meter.totalizer.total("mass").number is None
     async with skid.bookkeeper(state) as books:
-        skid.meter.totalizer.watchers.append(lambda: heard.append(shown(skid)))
+        skid.meter.totalizer.watch(lambda: heard.append(shown(skid)))
         assert shown(skid) == (0, Reason.TOTAL_PAUSED)
         skid.run(11)
         await books.save()

@@ -47,7 +47,7 @@ async def test_a_full_disk_keeps_the_rates_and_saves_everything_once_it_can(stat
     async with skid.bookkeeper(state) as books:
         skid.run(11)
         await books.save()
-        skid.meter.watchers.append(lambda: healths.append(skid.meter.health))
+        skid.meter.watch(lambda: healths.append(skid.meter.health))
         with no_room():
             for _ in range(3):
                 skid.run(HOUR, every=4)

@@ -47,13 +47,15 @@ class Target(NamedTuple):
 class Source(NamedTuple):
     """Where an attribute's value comes from, and who announces that it may have changed."""
 
-    read: Callable[[], Any]
+    read: Callable[[Any], Any]
+    """Is given the `owner`."""
+    owner: Any = None
     encode: Callable[[Any], Sample] = variant_sample
     watched: tuple[Watched, ...] = ()
 
 
 def constant(content: Any, data_type: ua.VariantType | None = None) -> Source:
-    return Source(lambda: ua.Variant(content, data_type))
+    return Source(lambda _: ua.Variant(content, data_type))
 
 
 @dataclass(slots=True)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cache
-from types import MethodType
 from typing import Any, NamedTuple
 
 from asyncua import ua
@@ -84,10 +83,10 @@ class AddressSpace:
             # Only the arrays, which never change, can be read in part.
             is_array = node.is_array and source is node.value
             part = read_index_range(
-                ua.DataValue(source.read() if is_array else None), target.index_range
+                ua.DataValue(source.read(source.owner) if is_array else None), target.index_range
             )
             part.StatusCode.check()
-            source = Source(lambda: part.Value)
+            source = Source(lambda _: part.Value)
         return node, source
 
     def is_subtype(self, type_key: Key, ancestor: Key | None) -> bool:
@@ -157,7 +156,7 @@ class AddressSpace:
         node.node_class = ua.NodeClass.Variable
         node.description = tag.described(holder.description)
         node.data_type = getattr(Ids, tag.kind.data_type(self._narrow))
-        node.value = Source(MethodType(tag.read, owner), encode, tag.watched(owner))
+        node.value = Source(tag.read, owner, encode, tag.watched(owner))
         if scale:
             node.type_definition = Ids.AnalogItemType
             return {
@@ -187,7 +186,7 @@ _ARGUMENTS = {tags.SET_MAINTENANCE: {"InputArguments": (Ids.Argument, constant([
 
 
 def _structure(make: Any) -> Source:
-    return Source(lambda: ua.Variant(make()))
+    return Source(lambda _: ua.Variant(make()))
 
 
 def _object(key: str, name: str, parent: Link, parts: list[str], description: str = "") -> Node:

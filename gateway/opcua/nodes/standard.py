@@ -168,7 +168,7 @@ class StandardNodes(dict[Key, Node]):
 
     def _add_status(self, status: ServerStatus) -> None:
         def add(path: str, data_type: str, pick: Callable[[Any], Any], definition: int) -> None:
-            value = Source(lambda: ua.Variant(pick(status.now()), _sent_as(data_type)))
+            value = Source(lambda _: ua.Variant(pick(status.now()), _sent_as(data_type)))
             self._add_part(
                 f"Server_ServerStatus{path}",
                 _Class.Variable,

@@ -22,7 +22,7 @@ class Attributes:
 
         def read_one(wanted: ua.ReadValueId) -> bytes:
             _, source = self._space.resolve(target_of(wanted, session))
-            data = source.encode(source.read())[-1]
+            data = source.encode(source.read(source.owner))[-1]
             trim = timestamp_filter(asked.TimestampsToReturn, wanted.AttributeId)
             return trim(data) if trim else data
 

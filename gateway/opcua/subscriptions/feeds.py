@@ -23,8 +23,8 @@ class Feed:
     """One attribute's samples, shared by all the items that monitor it."""
 
     __slots__ = (
-        "_encode", "_read", "_reading", "_watched", "is_numeric", "latest", "listeners", "scale",
-        "target",
+        "_encode", "_owner", "_read", "_reading", "_watched", "is_numeric", "latest", "listeners",
+        "scale", "target",
     )  # fmt: skip
     latest: Sample
 
@@ -36,7 +36,7 @@ class Feed:
         self.connect(node, source)
 
     def connect(self, node: Node, source: Source) -> None:
-        self._read, self._encode, self._watched = source
+        self._read, self._owner, self._encode, self._watched = source
         self._reading: Any = None
         scale = node.scale if self.target.attribute == ua.AttributeIds.Value else None
         if scale != self.scale:
@@ -44,16 +44,16 @@ class Feed:
             for listener in self.listeners:
                 listener.rescale()
         for watched in self._watched:
-            watched.watchers.append(self.refresh)
+            watched.watch(self.refresh)
         self.refresh()
 
     def disconnect(self) -> None:
         for watched in self._watched:
-            watched.watchers.remove(self.refresh)
+            watched.unwatch(self.refresh)
         self._watched = ()
 
     def refresh(self) -> None:
-        reading = self._read()
+        reading = self._read(self._owner)
         # None: a reload has just taken the tag away, and `reconnect` is about to say so.
         if reading is not self._reading and reading is not None:
             self._reading = reading
