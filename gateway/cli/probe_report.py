@@ -62,7 +62,7 @@ async def show(
             readings |= {r.address: r for r in await survey.around(unit_id, address, reach)}
     for reading in sorted(readings.values()):
         click.echo("\n" + "\n".join(_table(reading)))
-    if not any(reading.words for reading in readings.values()):
+    if not any(reading.data for reading in readings.values()):
         raise RunError(
             f"Unit {unit_id} answers, but gives none of these registers. Try the other kind "
             "(3xxxx for 4xxxx, or input for holding), or a larger --around."
@@ -75,10 +75,10 @@ async def show(
 
 
 def _table(reading: Reading) -> Iterator[str]:
-    if not reading.words:
+    if not reading.data:
         yield f"{reading.address}: {reading.problem}"
         return
-    yield f"{reading.address}: " + " ".join(f"{word:04X}" for word in reading.words)
+    yield f"{reading.address}: {reading.data.hex(' ', 2).upper()}"
     yield " " * 9 + "".join(f"{order.name:>21}" for order in ByteOrder)
     for kind, row in itertools.groupby(decodings(reading), lambda decoding: decoding.type):
         cells = (f"{each.raw:.7g}" if kind.is_float else str(each.raw) for each in row)
@@ -86,10 +86,9 @@ def _table(reading: Reading) -> Iterator[str]:
 
 
 def _as_configured(point: PointSpec, reading: Reading) -> str:
-    words = reading.words[: point.type.registers]
-    if len(words) < point.type.registers:
+    if not (data := reading.as_much_as(point.type)):
         return f"{point.name} cannot be read as configured. Check its register and type."
-    value = sample_of(point, words).value
+    value = sample_of(point, data).value
     if value.number is None:
         return value.detail
     unit = point.signal.unit

@@ -15,7 +15,7 @@ class Sample:
 
     point: Final[str]
     value: Final[Value]
-    words: Final[tuple[int, ...]] = ()
+    data: Final[bytes] = b""
     raw: Final[float | None] = None
 
 

@@ -1,35 +1,29 @@
 """From registers to numbers."""
 
-import struct
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
+from struct import Struct
 
 from gateway.modbus.specs import ByteOrder, NumberType
 
-# How to lay the words out as bytes, and how to read those bytes.
-_ENDIANNESS = {
-    ByteOrder.ABCD: (">", ">"),
-    ByteOrder.CDAB: ("<", "<"),
-    ByteOrder.BADC: ("<", ">"),
-    ByteOrder.DCBA: (">", "<"),
-}
 SMALLEST_NORMAL = {NumberType.FLOAT32: 2.0**-126, NumberType.FLOAT64: sys.float_info.min}
+
+Decoder = Callable[[bytes], tuple[float]]
 
 
 @cache
-def decoder(kind: NumberType, order: ByteOrder) -> Callable[[Sequence[int]], float]:
-    of_words, of_number = _ENDIANNESS[order]
-    pack = struct.Struct(f"{of_words}{kind.registers}H").pack
-    unpack = struct.Struct(f"{of_number}{kind.value}").unpack
-    return lambda words: unpack(pack(*words))[0]
+def decoder(kind: NumberType, order: ByteOrder) -> Decoder:
+    """Takes the registers as they came. Like `struct.unpack`, it gives its number in a tuple."""
+    low_word_first = order in (ByteOrder.CDAB, ByteOrder.DCBA)
+    unpack = Struct(f"{'<' if low_word_first else '>'}{kind.value}").unpack
+    if order in (ByteOrder.ABCD, ByteOrder.DCBA):
+        return unpack
+    # Swapping the bytes of each word turns BADC into ABCD, and CDAB into DCBA.
+    split, join = Struct(f">{kind.registers}H").unpack, Struct(f"<{kind.registers}H").pack
+    return lambda data: unpack(join(*split(data)))
 
 
 def is_ordinary(number: float) -> bool:
     """Whether an instrument might show it."""
     return 1e-6 <= abs(number) <= 1e12
-
-
-def words_of(pdu: bytes) -> tuple[int, ...]:
-    """The registers in a reply to function 3 or 4."""
-    return struct.unpack_from(f">{pdu[1] // 2}H", pdu, 2)

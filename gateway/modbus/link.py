@@ -1,6 +1,6 @@
 """One connection with one request under way: what Modbus TCP and RTU have in common.
 
-pymodbus builds the frames, but its client is not used. That client takes a late RTU reply for the
+pymodbus builds the requests, but its client is not used. That client takes a late RTU reply for the
 next one, accepts any length and transaction id 0, and hides the stray frames that rtu.py must see.
 """
 
@@ -60,11 +60,8 @@ class _Listener(asyncio.Protocol):
     """One for each connection, so that an old one's end cannot close its successor."""
 
     def __init__(self, receive: Callable[[bytes], None], lost: Callable[["_Listener"], None]):
-        self._receive = receive
+        self.data_received = receive  # type: ignore[assignment]
         self._lost = lost
-
-    def data_received(self, data: bytes) -> None:
-        self._receive(data)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._lost(self)

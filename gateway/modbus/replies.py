@@ -1,14 +1,12 @@
 """What a unit's replies mean for its points."""
 
-from collections.abc import Callable, Sequence
 from functools import cache
-from struct import Struct
 from typing import NamedTuple
 
 from gateway.core.field import Sample
 from gateway.core.reasons import Reason
 from gateway.core.values import Instant, Value
-from gateway.modbus.codec import SMALLEST_NORMAL, decoder, is_ordinary
+from gateway.modbus.codec import SMALLEST_NORMAL, Decoder, decoder, is_ordinary
 from gateway.modbus.plan import Block
 from gateway.modbus.specs import ByteOrder, NumberType, PointSpec
 
@@ -89,13 +87,13 @@ class BlockReader:
         return 2 + 2 * (wire - self.block.address.wire)
 
     def add_samples(self, samples: list[Sample], pdu: bytes, at: Instant) -> None:
-        for point, (take_words, decode, smallest_normal) in self._points:
-            words = take_words(pdu)
-            raw = decode(words)
+        for point, (place, decode, smallest_normal) in self._points:
+            data = pdu[place]
+            (raw,) = decode(data)
             value = point.signal.value(point.name, raw, at)
             if raw and abs(raw) < smallest_normal and raw not in point.signal.fault_values:
-                value = _byte_order_hint(point, words, at) or value
-            samples.append(Sample(point.name, value, words, raw))
+                value = _byte_order_hint(point, data, at) or value
+            samples.append(Sample(point.name, value, data, raw))
 
     def verdicts(self, pdu: bytes) -> list[Verdict]:
         found = []
@@ -113,17 +111,15 @@ class BlockReader:
 
 
 @cache
-def _layout(
-    offset: int, kind: NumberType, order: ByteOrder
-) -> tuple[Callable[[bytes], tuple[int, ...]], Callable[[Sequence[int]], float], float]:
-    """How to take a point's words from a reply, how to decode them, and its least true number."""
-    take_words = Struct(f">{offset}x{kind.registers}H").unpack_from
-    return take_words, decoder(kind, order), SMALLEST_NORMAL.get(kind, 0.0)
+def _layout(offset: int, kind: NumberType, order: ByteOrder) -> tuple[slice, Decoder, float]:
+    """Where a point lies in a reply, how to decode it, and its least true number."""
+    place = slice(offset, offset + 2 * kind.registers)
+    return place, decoder(kind, order), SMALLEST_NORMAL.get(kind, 0.0)
 
 
-def _byte_order_hint(point: PointSpec, words: tuple[int, ...], at: Instant) -> Value | None:
+def _byte_order_hint(point: PointSpec, data: bytes, at: Instant) -> Value | None:
     """A round number in the wrong byte order is a subnormal float, which would pass for zero."""
-    others = {order: decoder(point.type, order)(words) for order in ByteOrder}
+    others = {order: decoder(point.type, order)(data)[0] for order in ByteOrder}
     hints = [f"{order.name} gives {raw:g}" for order, raw in others.items() if is_ordinary(raw)]
     if not hints:
         return None

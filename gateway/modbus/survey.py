@@ -1,7 +1,6 @@
 """Reads that help a person to find a unit, a register and its format."""
 
 import math
-import struct
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -11,7 +10,7 @@ from gateway.core.errors import RunError
 from gateway.core.field import Bus, Sample
 from gateway.core.values import Instant
 from gateway.modbus.address import LAST_WIRE_ADDRESS, Address
-from gateway.modbus.codec import decoder, words_of
+from gateway.modbus.codec import decoder
 from gateway.modbus.connect import new_link
 from gateway.modbus.link import LinkDown, NoReply
 from gateway.modbus.plan import Block, with_marker
@@ -30,12 +29,16 @@ _TOLERANCE = 0.02
 
 
 class Reading(NamedTuple):
-    """The words of one request, so that no value is put together from two moments."""
+    """The registers of one request, so that no value is put together from two moments."""
 
     address: Address
-    words: tuple[int, ...]
+    data: bytes
     problem: str = ""
-    """Why there are no words."""
+    """Why there is no data."""
+
+    def as_much_as(self, kind: NumberType) -> bytes | None:
+        size = 2 * kind.registers
+        return self.data[:size] if len(self.data) >= size else None
 
 
 class Decoding(NamedTuple):
@@ -78,7 +81,7 @@ class Survey:
             try:
                 readings.append(await self._longest_at(unit_id, address))
             except NoReply:
-                readings.append(Reading(address, (), "no answer"))
+                readings.append(Reading(address, b"", "no answer"))
         return sorted(readings)
 
     async def _longest_at(self, unit_id: int, address: Address) -> Reading:
@@ -87,9 +90,9 @@ class Survey:
             pair = await self._read(unit_id, address, 2)
         except NoReply:
             return await self._read(unit_id, address, 1)
-        for count in (4,) if pair.words else (4, 1):
+        for count in (4,) if pair.data else (4, 1):
             with suppress(NoReply):
-                if (other := await self._read(unit_id, address, count)).words:
+                if (other := await self._read(unit_id, address, count)).data:
                     return other
         return pair
 
@@ -101,8 +104,8 @@ class Survey:
         except NoReply:
             pdu = await self._ask(unit_id, block)
         if pdu[0] & EXCEPTION_BIT:
-            return Reading(address, (), f"exception {pdu[1]} ({refusal(pdu[1]).name})")
-        return Reading(address, words_of(pdu))
+            return Reading(address, b"", f"exception {pdu[1]} ({refusal(pdu[1]).name})")
+        return Reading(address, pdu[2:])
 
     async def _ask(self, unit_id: int, block: Block) -> bytes:
         link = self._link
@@ -117,20 +120,20 @@ class Survey:
         return pdu
 
 
-def sample_of(point: PointSpec, words: tuple[int, ...]) -> Sample:
-    """What the gateway would make of a point's words."""
+def sample_of(point: PointSpec, data: bytes) -> Sample:
+    """What the gateway would make of a point's registers."""
     samples: list[Sample] = []
-    pdu = struct.pack(f">BB{len(words)}H", point.address.table, 2 * len(words), *words)
-    reader = BlockReader(point.name, Block(point.address, len(words), (point,)))
+    pdu = bytes((point.address.table, len(data))) + data
+    reader = BlockReader(point.name, Block(point.address, point.type.registers, (point,)))
     reader.add_samples(samples, pdu, Instant.now())
     return samples[0]
 
 
 def decodings(reading: Reading) -> Iterator[Decoding]:
     for kind in NumberType:
-        if kind.registers <= len(reading.words):
+        if data := reading.as_much_as(kind):
             for order in ByteOrder:
-                raw = decoder(kind, order)(reading.words[: kind.registers])
+                (raw,) = decoder(kind, order)(data)
                 yield Decoding(reading.address, kind, order, raw)
 
 

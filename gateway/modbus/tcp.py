@@ -5,20 +5,18 @@ import random
 from collections.abc import Awaitable
 from struct import Struct
 
-from pymodbus.framer import FramerSocket
-
 from gateway.core import clock
 from gateway.core.field import Bus
-from gateway.modbus.link import PDU_CODEC, Link, NoReply, Reply, request_pdu, wrong_length
+from gateway.modbus.link import Link, NoReply, Reply, request_pdu, wrong_length
 from gateway.modbus.plan import Block
 from gateway.modbus.replies import EXCEPTION_BIT
 from gateway.modbus.specs import BusSpec
 
-_FRAMER = FramerSocket(PDU_CODEC)
-# Transaction id, protocol id, length of the rest, unit id. The framer's own decoder is not used,
-# because it logs every damaged header and waits on any length that one claims.
+# Transaction id, protocol id, length of the rest, unit id. pymodbus's framer is not used, because
+# it logs every damaged header and waits on any length that one claims.
 _HEADER = Struct(">HHHB")
 _LONGEST_REST = 254
+_LAST_TRANSACTION = 65_000
 
 _SILENT = (
     "does not answer. Check its power and unit_id, and the timeout. "
@@ -38,7 +36,7 @@ class TcpLink(Link):
     def __init__(self, spec: BusSpec, status: Bus) -> None:
         super().__init__(spec, status)
         # A converter may still hold a reply for the last gateway, with one of its ids.
-        self._transaction = random.randrange(1, 0xFFFF)
+        self._transaction = random.randrange(_LAST_TRANSACTION)
 
     def read(self, unit_id: int, block: Block, patience: float) -> Awaitable[Reply]:
         if self.spec.pause:
@@ -50,10 +48,10 @@ class TcpLink(Link):
         return await self._ask(unit_id, block, patience)
 
     def _ask(self, unit_id: int, block: Block, patience: float) -> Awaitable[Reply]:
-        self._transaction = _FRAMER.next_transaction_id(self._transaction)
+        self._transaction = self._transaction % _LAST_TRANSACTION + 1
         self._unit_id, self._block = unit_id, block
-        self._asked = request_pdu(block.address, block.count)
-        return self._send(_FRAMER.encode(self._asked, unit_id, self._transaction), patience)
+        pdu = self._asked = request_pdu(block.address, block.count)
+        return self._send(_HEADER.pack(self._transaction, 0, len(pdu) + 1, unit_id) + pdu, patience)
 
     def _write(self, transport: asyncio.Transport, frame: bytes) -> None:
         """In the loop's next turn all buses write back to back, which costs the kernel less."""

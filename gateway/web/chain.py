@@ -84,9 +84,9 @@ def _reading(input_: InputSpec, plant: Plant, sources: Sources, now: Instant) ->
     age = now.monotonic - sample.value.at.monotonic if sample else math.inf
     # Words from before a device fell silent are not shown as if they were still arriving.
     fresh = sample if age < input_.stale_after else None
-    words, raw = (fresh.words, fresh.raw) if fresh else ((), None)
+    data, raw = (fresh.data, fresh.raw) if fresh else (b"", None)
     yield _step("Last reply", _ago(age))
-    yield _step("Raw words", " ".join(f"{word:04X}" for word in words) or None)
+    yield _step("Raw words", data.hex(" ", 2).upper() or None)
     yield _step("Decoded", raw)
     if signal:
         yield from _scaling(signal, raw)

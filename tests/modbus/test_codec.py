@@ -43,7 +43,8 @@ def test_decoding_undoes_the_simulators_encoding(kind, order, data):
     low = 0 if kind.name.startswith("U") else -(2 ** (bits - 1))
     numbers = st.integers(low, low + 2**bits - 1)
     raw = data.draw(st.floats(allow_nan=False, width=bits) if kind.is_float else numbers)
-    assert decoder(kind, order)(encode(raw, kind, order)) == raw
+    registers = b"".join(word.to_bytes(2) for word in encode(raw, kind, order))
+    assert decoder(kind, order)(registers) == (raw,)
 
 
 @pytest.mark.parametrize(

@@ -85,12 +85,12 @@ class Rig:
     def feed(self, n, flow=10.0, temperature=20.0, at=None):
         at = at or Instant.now()
         readings = {
-            f"FT-{n}.flow": (flow, struct.unpack(">2H", struct.pack(">f", flow))),
-            f"FT-{n}.temp": (round(temperature * 10), (round(temperature * 10) & 0xFFFF,)),
+            f"FT-{n}.flow": (flow, struct.pack(">f", flow)),
+            f"FT-{n}.temp": (round(temperature * 10), struct.pack(">h", round(temperature * 10))),
         }
         samples = [
-            Sample(point, self.site.points[point].spec.signal.value(point, raw, at), words, raw)
-            for point, (raw, words) in readings.items()
+            Sample(point, self.site.points[point].spec.signal.value(point, raw, at), data, raw)
+            for point, (raw, data) in readings.items()
         ]
         self.plant.accept(Poll(f"FT-{n}", at, samples, 0.012))
 

@@ -90,7 +90,7 @@ async def test_the_chain_shows_a_loops_current(rig, http):
     loop = "raw_4_20mA: 4000 to 20000, span: -40 to 40 degC"
     rig.reload(edited(site_text(3), ("scale: 0.1, unit: degC", loop)))
     value = rig.site.points["FT-1.temp"].spec.signal.value("FT-1.temp", 16000, Instant.now())
-    rig.plant.accept(Poll("FT-1", value.at, [Sample("FT-1.temp", value, (16000,), 16000)], 0.01))
+    rig.plant.accept(Poll("FT-1", value.at, [Sample("FT-1.temp", value, b">\x80", 16000)], 0.01))
     temperature = await steps(http, "Temperature")
     assert (temperature["Loop current"], temperature["× 0.005 − 60"]) == (16, 20)
 
