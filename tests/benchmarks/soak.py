@@ -179,7 +179,7 @@ def soak(minutes):
     passed = {
         "values": not judge.wrong,
         "totals": max(errors) < 20,
-        "memory": memory[3] - memory[1] < 2,
+        "memory": memory[3] - memory[1] < 1,
         "tasks": tasks[3] - tasks[1] <= 2,
         "file descriptors": files[3] - files[1] <= 2,
         "log": "Traceback" not in log and log.count("Reloaded") >= judge.counts["reloads"] - 1,
