@@ -1,6 +1,6 @@
 """One object for all equal settings.
 
-Polling a large site mostly waits for memory. What its meters have in common stays in the cache.
+A large site does not fit in the processor's cache, but what its meters have in common does.
 """
 
 from collections.abc import Hashable
