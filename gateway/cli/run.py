@@ -10,6 +10,7 @@ import click
 
 from gateway.cli.options import config_argument
 from gateway.core.errors import RunError
+from gateway.daemon import heap
 
 
 @click.command()
@@ -21,6 +22,8 @@ def run(config: Path, log_format: str, trace_frames: bool) -> None:
     # Both last only until the service has started.
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     gc.disable()
+
+    heap.share_between_threads()
 
     from gateway.config.site import load_site
 
