@@ -10,7 +10,6 @@ import click
 
 from gateway.cli.options import config_argument
 from gateway.core.errors import RunError
-from gateway.daemon import heap
 
 
 @click.command()
@@ -23,6 +22,9 @@ def run(config: Path, log_format: str, trace_frames: bool) -> None:
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     gc.disable()
 
+    from gateway.daemon import heap
+
+    # Ahead of the libraries, some of which start threads as they load.
     heap.share_between_threads()
 
     from gateway.config.site import load_site
