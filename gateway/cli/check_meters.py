@@ -135,7 +135,8 @@ def _density(meter: MeterSpec, site: Site) -> Rows:
         last_resort = "the model is used, as Uncertain" if fluid else "Bad"
         yield from _input("density", given, site, "kg/m3", last_resort)
     if given and given.points and fluid:
-        yield "", f"Uncertain if over {100 * meter.model_agrees_within:g} % from the model"
+        limit = 100 * meter.model_agrees_within
+        yield "", f"it and the mass flow are Uncertain if it is over {limit:g} % from the model"
     if fluid:
         yield "model" if given else "density", fluid.summary
         yield "", _densities(meter, fluid)

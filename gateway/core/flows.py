@@ -4,6 +4,7 @@ Each is as old as the flow reading, and as bad as the worst of what it depends o
 """
 
 from gateway.core.conditions import Conditions
+from gateway.core.reasons import Reason
 from gateway.core.specs import MeterSpec
 from gateway.core.values import Value
 
@@ -30,7 +31,11 @@ def mass_and_volume(spec: MeterSpec, flow: Value, conditions: Conditions) -> tup
     return Value(mass, flow.at, worse.reason, worse.detail) if needs_density else flow, volume
 
 
-def limited_by_volume(spec: MeterSpec, flow: Value, density: Value) -> Value:
+def judged_by_density(spec: MeterSpec, flow: Value, density: Value) -> Value:
+    """What the density says of a flow in kg/h: too great a volume, or no pure liquid."""
+    if density.reason is Reason.DENSITY_DEVIATES:
+        # Bubbles lower the density, and they also spoil a Coriolis meter's mass flow.
+        flow = flow.worsened(density.reason, density.detail)
     if not spec.volume_limit or flow.number is None or density.number is None:
         return flow
     volume = spec.volume_limit.apply(Value(flow.number / density.number, flow.at), density)

@@ -8,7 +8,7 @@ from gateway.core.backups import BackupWatch, watches
 from gateway.core.conditions import Conditions
 from gateway.core.counter_input import CounterInput
 from gateway.core.field import Device
-from gateway.core.flows import limited_by_volume, mass_and_volume, mass_of_volume
+from gateway.core.flows import judged_by_density, mass_and_volume, mass_of_volume
 from gateway.core.inputs import Input
 from gateway.core.log_limit import StateLog
 from gateway.core.reasons import Health, Reason
@@ -207,7 +207,7 @@ class Meter(Watched):
                 watch.review(spec, self.inputs[role], on_model, self.ledger, now)
         if spec.primary.gives_mass:
             flow = self._count(
-                reading, limited_by_volume(spec, flow, conditions.density), temperature
+                reading, judged_by_density(spec, flow, conditions.density), temperature
             )
             mass_flow, volume_flow = mass_and_volume(spec, flow, conditions)
         else:

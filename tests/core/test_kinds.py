@@ -80,6 +80,17 @@ def test_a_coriolis_meter_counts_its_mass_without_a_density(tmp_path):
     assert hour.temperature == pytest.approx(20)
 
 
+def test_a_coriolis_meter_is_uncertain_while_its_density_shows_bubbles(tmp_path):
+    line = Line(tmp_path, *CORIOLIS, *AMMONIA, "density: FT.rho")
+    line.run(11, FT_mass=36_000, FT_rho=600, TT_t=20)
+    assert (line.quality, line.totals.uncertain_mass) == (Reason.GOOD, 0)
+    line.run(20, FT_mass=36_000, FT_rho=520, TT_t=20)
+    assert (line.meter.mass_flow.number, line.quality) == (36_000, Reason.DENSITY_DEVIATES)
+    assert (line.totals.mass, line.totals.uncertain_mass) == pytest.approx((300, 200))
+    line.poll(FT_mass=36_000, FT_rho=600, TT_t=20)
+    assert line.quality is Reason.GOOD
+
+
 def test_a_coriolis_meter_starts_with_a_dead_density(tmp_path):
     line = Line(tmp_path, *CORIOLIS, "density: FT.rho")
     line.run(11, FT_mass=36_000, FT_rho=BROKEN)
