@@ -19,8 +19,8 @@ _EXAMPLES = {
     "density": "0.5 kg/m3",
 }
 _NO_PRESSURE = (
-    "The meter has none, so say how far the line's may be above the one that the model assumes, "
-    'as in "pressure: 5 bar"'
+    "The meter has no pressure, so say how far the line's pressure may be above the one that the "
+    'model assumes, as in "pressure: 5 bar"'
 )
 _OF_READING = "reading", "rate", "measured value", "o.r.", "rdg"
 _LARGEST_SHARE = 0.25
@@ -51,7 +51,7 @@ def accuracy_of(meter: MeterSection, spec: MeterSpec) -> Accuracy | None:
             advice = f'Add it, as in "{name}: {example}"'
             if name == "pressure" and Role.PRESSURE not in spec.inputs:
                 advice = _NO_PRESSURE
-            section.warn(None, f"MassFlowUncertainty leaves out the error of the {name}. {advice}")
+            section.report(None, f"{name} is missing, and the uncertainty depends on it. {advice}")
         elif name not in usable and section.has(name):
             section.warn(name, "this meter's mass flow does not depend on it. Remove it")
     return Accuracy(flow, dp, inputs) if flow else None

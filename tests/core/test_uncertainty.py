@@ -50,12 +50,12 @@ CASES = {
     ),
     "saturated": (
         [*VORTEX, "temperature: TT.t", "density_model: propane"],
-        "flow: 0.1 %, temperature: 0.5 K",
+        "flow: 0.1 %, temperature: 0.5 K, pressure: 0 bar",
         {Role.FLOW: (25, 0.025), Role.TEMPERATURE: (40, 0.5)},
     ),
     "solution": (
         [*VORTEX, "temperature: TT.t", "concentration: TT.c", "density_model: aqueous-ammonia"],
-        "flow: 0.1 %, temperature: 2 K, concentration: 0.5 %",
+        "flow: 0.1 %, temperature: 2 K, pressure: 0 bar, concentration: 0.5 %",
         {Role.FLOW: (25, 0.025), Role.TEMPERATURE: (15, 2), Role.CONCENTRATION: (0.2, 0.005)},
     ),
     "dp": (
@@ -202,8 +202,8 @@ def test_a_small_step_onto_the_fallback_of_a_quadratic_counts(tmp_path):
     errors = model.uncertainty.model_copy(update={"fallback": 0.004})
     alone = model.model_copy(update={"svr": None, "uncertainty": errors})
     (tmp_path / "site.json").write_text(ModelFile.of(alone, {}).text())
-    settings = "temperature: TT.t", "density_model: site.json", "accuracy: {flow: 0 %}"
-    line = Line(tmp_path, *VORTEX, *settings)
+    accuracy = "accuracy: {flow: 0 %, temperature: 0 K, pressure: 0 bar}"
+    line = Line(tmp_path, *VORTEX, "temperature: TT.t", "density_model: site.json", accuracy)
     for t, expected in (179.9, 0.1), (180.1, np.hypot(0.1, 0.4)):
         line.wait(1)
         line.poll(FT_flow=30, TT_t=t)
@@ -229,9 +229,10 @@ def test_it_grows_when_the_model_stands_in_for_a_measured_density(tmp_path):
 )
 def test_a_meter_with_no_pressure_needs_a_limit_for_it(tmp_path, liquid, per_10_bar):
     settings = *VORTEX, "temperature: 20 degC", *liquid
-    line = Line(tmp_path, *settings, "accuracy: {flow: 1 %, temperature: 1 K}")
-    assert "The meter has none" in line.site.warnings[0]
-    line.configure([*settings, "accuracy: {flow: 1 %, pressure: 10 bar}"])
+    limits = "flow: 1 %, temperature: 1 K, concentration: 1 %"
+    with pytest.raises(ConfigError, match="The meter has no pressure"):
+        Line(tmp_path, *settings, f"accuracy: {{{limits}}}")
+    line = Line(tmp_path, *settings, f"accuracy: {{{limits}, pressure: 10 bar}}")
     line.poll(FT_flow=30)
     assert 100 * line.meter.uncertainty.terms["pressure"] == pytest.approx(per_10_bar, rel=0.05)
 
@@ -255,11 +256,10 @@ def test_without_an_accuracy_there_is_no_tag_and_a_reload_brings_it(tmp_path):
     ],
 )
 def test_a_limit_may_be_typed_as_a_data_sheet_has_it(tmp_path, flow):
-    text = meter_text(*VORTEX, *AMMONIA, f"accuracy: {{flow: {flow}, temperature: ±0.9 degF}}")
-    site = read_site(tmp_path, text)
+    accuracy = f"accuracy: {{flow: {flow}, temperature: ±0.9 degF, pressure: 0 bar}}"
+    site = read_site(tmp_path, meter_text(*VORTEX, *AMMONIA, accuracy))
     assert site.meters[0].accuracy.flow == pytest.approx((0.005, 0.05))
-    assert site.meters[0].accuracy.inputs == {"temperature": pytest.approx(0.5)}
-    assert "leaves out the error of the pressure" in site.warnings[0]
+    assert site.meters[0].accuracy.inputs == {"temperature": pytest.approx(0.5), "pressure": 0}
 
 
 @pytest.mark.parametrize(
@@ -267,6 +267,9 @@ def test_a_limit_may_be_typed_as_a_data_sheet_has_it(tmp_path, flow):
     [
         ("0.5 %", "say whose it is"),
         ("{dp: 1 mbar}", "flow is missing"),
+        ("{flow: 1 %, dp: 1 mbar, temperature: 1 K}", "pressure is missing"),
+        ("{flow: 1 %, dp: 1 mbar, pressure: 1 bar}", "temperature is missing"),
+        ("{flow: 1 %, temperature: 1 K, pressure: 1 bar}", "dp is missing"),
         ("{flow: 0.5}", "has no unit"),
         ("{flow: ±}", "gives no limit"),
         ("{flow: -1 %}", "out of range"),

@@ -24,7 +24,8 @@ def test_every_tag_is_described(tmp_path):
     rig = Rig(
         tmp_path,
         PLANT.replace("ammonia", "aqueous-ammonia\n    concentration: 25 %")
-        + "    pressure: 16 barg\n    density: 610 kg/m3\n    accuracy: {flow: 1 %}\n"
+        + "    pressure: 16 barg\n    density: 610 kg/m3\n"
+        + "    accuracy: {flow: 1 %, density: 1 kg/m3}\n"
         + "periods: {shifts: [06:00]}\n",
     )
     meter, device, *_, gateway = all_owners(rig.plant)
