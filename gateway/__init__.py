@@ -1,3 +1,3 @@
 """rhogate: Modbus meters in, density-compensated mass flow out on OPC UA."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
