@@ -110,7 +110,8 @@ def train(
     from gateway.training.pso import Swarm
     from gateway.training.saving import prepare_folder, save
     from gateway.training.study import Study
-    from gateway.training.train import Outcome, Recipe, build_model, refuse_useless, verdict
+    from gateway.training.train import Outcome, Recipe, build_model
+    from gateway.training.verdict import refuse_useless, verdict
 
     def build(study: Study) -> Outcome:
         own = SiteQuadratic(*quadratic, valid=study.trained.temperature) if quadratic else None

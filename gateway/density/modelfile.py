@@ -127,6 +127,7 @@ def _verify(file: ModelFile) -> None:
     except (ArithmeticError, ValueError) as error:
         raise UnusableModelError(failed) from error
     if not all(agree):
+        # The last column alone depends on the SVR. If the others agree, the quadratic is intact.
         raise UnusableModelError(failed, file.model.without_svr() if all(agree[:-1]) else None)
 
 

@@ -11,7 +11,7 @@ def water_factor(
     """A fit to Tillner-Roth and Friend's mixture model. Ideal mixing gives only half as much."""
     t = temperature
     rise = 0.645495 + t * (3.29256e-3 + t * (1.71625e-5 + t * (2.47638e-7 + t * 2.42274e-9)))
-    # That is at 20 bar, or at the vapour pressure if higher. More pressure leaves less to shrink.
+    # That holds at 20 bar, or at the vapour pressure if it is higher. Above that, the rise is less.
     more = pressure - (saturation if saturation > 20 else 20)
     if more > 0:
         rise -= (

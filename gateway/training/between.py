@@ -19,8 +19,8 @@ _MARGIN = 2
 def errors_between(model: Model, rows: Rows) -> dict[str, float]:
     """In ppm, by input. Held-out rows of three strengths say nothing of a fourth.
 
-    Midway between two levels, the model is held against a curve through the nearest levels that
-    has one term less than they allow. With three levels, that is a straight line.
+    Midway between two levels, the model is compared with a polynomial through the nearest levels.
+    At least one level is left out, so three levels give a straight line.
     """
     inputs = inputs_of(rows)
     if len(inputs) == 1:

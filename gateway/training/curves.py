@@ -27,9 +27,9 @@ class Curve:
 
     @classmethod
     def smooth(cls, rows: Rows) -> "Curve":
-        """The highest with three rows for each term, so that it cannot follow a typo.
+        """The highest degree that has three rows for each term, so that it cannot follow a typo.
 
-        A cubic is allowed with two, since few liquids follow a quadratic closely.
+        A cubic needs only two, since few liquids follow a quadratic closely.
         """
         for degree in range(9, 1, -1):
             curve = cls(rows, degree)

@@ -4,18 +4,19 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from gateway.training.csvfile import Problem, Table
+from gateway.training.csvfile import Table
 from gateway.training.curves import Curve, misses, near_critical
+from gateway.training.records import Problem
 from gateway.training.study import DENSITY, TEMPERATURE, at_conditions, inputs_of
 
 _MOST_KINDS = 12
-# A column tells liquids apart if allowing for it takes away this share of the scatter.
+# A column tells liquids apart if it explains this share of the scatter.
 _EXPLAINED = 0.6
-# The part of a column's spread that must be free of the inputs. A viscosity only follows them.
+# This share of a column's spread must be independent of the inputs. That rules out a viscosity.
 _FREE = 0.3
 # With fewer rows, a bend cannot be told from scatter.
 _FEWEST_FOR_SCATTER = 10
-# From the median miss of a row by its four neighbours to the 95 % limit of the scatter.
+# The 95 % limit of the scatter, divided by the median distance of a row from its neighbours' curve.
 _MEDIAN_TO_LIMIT = 2
 
 
@@ -65,7 +66,7 @@ def _between_repeats(table: Table, allowed: float) -> list[Problem]:
             continue
         differing = [name for name, cells in table.remarks.items() if cells[first] != cells[second]]
         if differing:
-            # A row's number or date differs too, but has more different values than a cause has.
+            # The column with the fewest values is the likeliest cause: a date differs in each row.
             name = min(differing, key=lambda name: len(set(table.remarks[name])))
             remedy = _differ_under(table, name, first, second)
         else:
@@ -84,7 +85,7 @@ def _between_repeats(table: Table, allowed: float) -> list[Problem]:
 
 
 def _between_kinds(table: Table, allowed: float) -> list[Problem]:
-    """Two batches need not share one temperature to lie on two curves."""
+    """Find a column, such as a batch's name, that sorts the rows onto separate curves."""
     rows = table.rows
     terms = Curve(rows, 3).terms(rows)
     scatter = np.linalg.norm(misses(terms, rows[:, DENSITY])[0])
@@ -107,7 +108,7 @@ def _between_kinds(table: Table, allowed: float) -> list[Problem]:
 
 
 def _along_a_column(table: Table, allowed: float) -> list[Problem]:
-    """As when each sample has its own strength, under a heading that does not say so."""
+    """Find a column of numbers that the density follows, such as an unnamed concentration."""
     # Near a critical point every property bends, so any of them would explain the density's bend.
     table = table.only(np.flatnonzero(~near_critical(table.rows, table.rows)).tolist())
     if len(rows := table.rows) < _FEWEST_FOR_SCATTER:

@@ -1,6 +1,7 @@
 """How far beyond its trained range a model still gives a density."""
 
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,31 +14,35 @@ from gateway.training.study import Study
 
 # The fallback's largest error: a turbine meter's 0.5 %, less a margin for untested points.
 _FALLBACK_PPM = 4900
+# A factor on the highest trained pressure.
 _MORE_PRESSURE = 1.5
 # A share of the trained range, beyond each of its ends.
 _MORE_CONCENTRATION = 0.2
 _STEPS = 10
 
 
-Goal = tuple[str, int, float]
-"""An input, which end of its range, and how far that end may go."""
+class Goal(NamedTuple):
+    input: str
+    end: int
+    """0 for the low end of its range, and 1 for the high end."""
+    furthest: float
 
 
 def widen_fallback(definition: Definition, study: Study, temperature_first: bool) -> Definition:
     (coldest, hottest), trained = study.liquid.reach, study.trained
-    goals = [("temperature", 0, coldest), ("temperature", 1, hottest)]
+    goals = [Goal("temperature", 0, coldest), Goal("temperature", 1, hottest)]
     if trained.pressure:
-        goals.append(("pressure", 1, trained.pressure[1] * _MORE_PRESSURE))
+        goals.append(Goal("pressure", 1, trained.pressure[1] * _MORE_PRESSURE))
     if trained.concentration:
         low, high = trained.concentration
         more = _MORE_CONCENTRATION * (high - low)
         goals += [
-            ("concentration", 0, max(0, low - more)),
-            ("concentration", 1, min(1, high + more)),
+            Goal("concentration", 0, max(0, low - more)),
+            Goal("concentration", 1, min(1, high + more)),
         ]
-    goals = [goal for goal in goals if goal[:2] not in study.cut_ends]
+    goals = [goal for goal in goals if (goal.input, goal.end) not in study.cut_ends]
     if temperature_first:
-        first = [goal for goal in goals if goal[0] == "temperature"]
+        first = [goal for goal in goals if goal.input == "temperature"]
         definition, goals = _step_outwards(definition, study, first), goals[len(first) :]
     return _step_outwards(definition, study, goals)
 
@@ -45,16 +50,17 @@ def widen_fallback(definition: Definition, study: Study, temperature_first: bool
 def _step_outwards(definition: Definition, study: Study, goals: list[Goal]) -> Definition:
     """On each side in turn, until the error there grows too large."""
     for step in range(1, _STEPS + 1):
-        for name, end, goal in goals.copy():
+        for goal in goals.copy():
+            name, end, furthest = goal
             start, span = getattr(study.trained, name)[end], getattr(definition.fallback, name)
-            limit = round(start + (goal - start) * step / _STEPS, 6)
+            limit = round(start + (furthest - start) * step / _STEPS, 6)
             wider = (min(span[0], limit), span[1]) if end == 0 else (span[0], max(span[1], limit))
             fallback = definition.fallback.model_copy(update={name: wider})
             candidate = definition.model_copy(update={"fallback": fallback})
             if fallback_error(candidate, study) <= _FALLBACK_PPM:
                 definition = candidate
             else:
-                goals.remove((name, end, goal))
+                goals.remove(goal)
     return definition
 
 

@@ -6,15 +6,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gateway.training.curves import Curve, misses, near_critical
+from gateway.training.pso import Array
 from gateway.training.screening import FEWEST_ROWS
 from gateway.training.study import DENSITY, INPUT_NAMES, TEMPERATURE, Rows, at_conditions, inputs_of
 from gateway.training.train import Outcome
 
-# A row is followed if it is within this share, or so many standard deviations of the scatter.
+# A fit follows a row if it is within this share of it, or within this many standard deviations.
 _CLOSE, _DEVIATIONS = 0.001, 5
 _MEDIAN_TO_DEVIATION = 1.48
+# The share of the rows that must remain.
 _LEAST_KEPT = 0.6
 _MOST_CUTS = 3
+# Unless a model is _FAR_OFF, a cut must bring its error down to this share.
 _FAR_OFF, _WORTH_A_CUT = 0.003, 1 / 3
 
 
@@ -43,7 +46,6 @@ def train_where_it_fits(rows: Rows, train: Callable[[Rows], Outcome]) -> Outcome
             break
         rows = rows[kept]
         narrower = train(rows)
-    # A model that is a little off everywhere gains too little for the range that it would lose.
     before, after = whole.largest_on_rows, narrower.largest_on_rows
     return narrower if after < before * (1 if before > _FAR_OFF else _WORTH_A_CUT) else whole
 
@@ -58,7 +60,7 @@ def cut_ends(rows: Rows, kept: Rows) -> frozenset[tuple[str, int]]:
 
 
 def _cut_off(rows: Rows, missed: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """For each missed row, the cut that loses the fewest others."""
+    """Which rows remain, if each missed row is cut off on the side that loses the fewest."""
     kept = np.ones(len(rows), bool)
     for row in np.flatnonzero(missed):
         sides = [
@@ -70,11 +72,11 @@ def _cut_off(rows: Rows, missed: NDArray[np.bool_]) -> NDArray[np.bool_]:
     return kept
 
 
-def _off_the_curve(rows: Rows) -> NDArray[np.float64]:
+def _off_the_curve(rows: Rows) -> Array:
     return abs(misses(Curve.smooth(rows).terms(rows), rows[:, DENSITY])[0]) / rows[:, DENSITY]
 
 
-def _tolerance(scatter: NDArray[np.float64]) -> float:
+def _tolerance(scatter: Array) -> float:
     return max(_CLOSE, _DEVIATIONS * _MEDIAN_TO_DEVIATION * float(np.median(scatter)))
 
 

@@ -17,6 +17,8 @@ _MOST_TITLE_ROWS = 50
 
 Record = tuple[int, list[str]]
 """A line's number and its cells."""
+Problem = tuple[int, str]
+"""A line's number, and the cause and remedy."""
 
 
 def read_records(path: Path) -> list[Record]:
@@ -32,41 +34,45 @@ def read_records(path: Path) -> list[Record]:
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}. Check the path") from error
 
-    # The header is the last row that names both temperature and density, as a title may do so too.
+    if not (found := _from_header_on(path, text)):
+        raise InputError(
+            f"{path}:1: no header names a temperature column and a density column. Put a line "
+            f'such as "{TEMPERATURE.example},{DENSITY.example}" above the numbers, with one '
+            "density in each row"
+        )
+    (header_line, headings), *below = found
+    # A table of several pages repeats its headings and its units.
+    below = [
+        (n, cells) for n, cells in below if cells != headings and not cells[0].startswith("# ")
+    ]
+    if below and _is_units(units := below[0][1], headings):
+        headings = [
+            f"{name} ({unit})" if unit else name
+            for name, unit in zip_longest(headings, units, fillvalue="")
+        ]
+        below = [(n, cells) for n, cells in below if cells != units]
+    if len(below) > MOST_ROWS:
+        raise InputError(
+            f"{path}: {len(below):,} rows are more than the limit of {MOST_ROWS:,}. Keep a "
+            "selection that is spread over the whole range"
+        )
+    return [(header_line, headings), *below]
+
+
+def _from_header_on(path: Path, text: str) -> list[Record]:
+    """The header is the last row that names temperature and density, as a title may do so too."""
     found: list[Record] = []
     for delimiter in ";\t|,":
         records = list(_records(path, text, delimiter))
         for start, (line, cells) in enumerate(records[:_MOST_TITLE_ROWS]):
             if found and start and _is_numbers(records[start - 1][1]):
                 break
-            temperatures, densities = (
-                places(cells, TEMPERATURE),
-                places(cells, density_or_volume(cells)),
-            )
+            temperatures = places(cells, TEMPERATURE)
+            densities = places(cells, density_or_volume(cells))
             is_header = temperatures and densities and temperatures != densities
             if is_header and (not found or line > found[0][0]):
                 found = records[start:]
-    if not found:
-        raise InputError(
-            f"{path}:1: no header names a temperature column and a density column. Put a line "
-            f'such as "{TEMPERATURE.example},{DENSITY.example}" above the numbers, with one '
-            "density in each row"
-        )
-    header, *below = found
-    below = [r for r in below if r[1] != header[1] and not r[1][0].startswith("# ")]
-    if below and _is_units(below[0][1], header[1]):
-        units = below[0][1]
-        joined = [
-            f"{name} ({unit})" if unit else name
-            for name, unit in zip_longest(header[1], units, fillvalue="")
-        ]
-        header, below = (header[0], joined), [r for r in below if r[1] != units]
-    if len(below) > MOST_ROWS:
-        raise InputError(
-            f"{path}: {len(below):,} rows are more than the limit of {MOST_ROWS:,}. Keep a "
-            "selection that is spread over the whole range"
-        )
-    return [header, *below]
+    return found
 
 
 def _records(path: Path, text: str, delimiter: str) -> Iterator[Record]:
@@ -88,5 +94,6 @@ def _is_numbers(cells: list[str]) -> bool:
 
 def _is_units(cells: list[str], headings: list[str]) -> bool:
     has_numbers = any(re.match(r"[-+]?[.,]?\d", cell) for cell in cells)
-    densities = places(headings, density_or_volume(headings))
-    return not has_numbers and any("/" in cell or "3" in cell for cell in cells[densities[0] :][:1])
+    place = places(headings, density_or_volume(headings))[0]
+    under_density = cells[place] if place < len(cells) else ""
+    return not has_numbers and ("/" in under_density or "3" in under_density)

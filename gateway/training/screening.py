@@ -6,9 +6,10 @@ import numpy as np
 
 from gateway.density.definition import USUAL_UNCERTAINTY
 from gateway.density.quadratic import ABSOLUTE_ZERO, LIQUID_DENSITIES
-from gateway.training.csvfile import Problem, Table, refusal
+from gateway.training.csvfile import Table, refusal
 from gateway.training.curves import Curve, misses, pressure_varies_freely
 from gateway.training.disagreement import find_disagreements, find_scatter
+from gateway.training.records import Problem
 from gateway.training.study import (
     CONCENTRATION,
     DENSITY,
@@ -27,11 +28,12 @@ _POSSIBLE = (ABSOLUTE_ZERO, 1000), (0, 10_000), (-1e-9, 1 + 1e-9), LIQUID_DENSIT
 # The share of a range that may lie between two neighbouring rows, with one input and with more.
 _WIDEST_GAP = {TEMPERATURE: (0.6, 0.7), PRESSURE: (0.92, 0.92), CONCENTRATION: (0.85, 0.85)}
 _STEADY_BAR = 0.5
-# The part of a concentration's range that must be free of the other inputs.
+# This share of a concentration's range must be independent of the other inputs.
 _FREE_CONCENTRATION = 0.2
-# A gas expands by 1 or more. A liquid that does so is heavier, in kg/m³, and does not sag.
+# `Curve.expansion` is 1 or more for a gas. A liquid can reach that too, but then it is denser
+# than _DENSE_GAS (in kg/m³), and its curve does not sag.
 _GAS_EXPANSION, _DENSE_GAS, _GAS_SAG = 0.9, 300, 0.003
-# Water at 4 °C stays well above this.
+# Water below 4 °C shrinks as it warms, but far less than this.
 _LEAST_EXPANSION = -0.1
 
 
@@ -44,6 +46,7 @@ def screen(table: Table, uncertainty: float = USUAL_UNCERTAINTY) -> Rows:
     problems = table.problems + impossible
     refused = {line for line, _ in impossible}
     if len(refused) == len(table.lines) > 1:
+        # A wrong unit spoils every row, so name only the first.
         raise refusal(table.path, table.problems + impossible[:1])
     table = table.only([row for row, line in enumerate(table.lines) if line not in refused])
     rows = table.rows
@@ -72,13 +75,8 @@ def _impossible(table: Table) -> Iterator[Problem]:
         for line, value in zip(table.lines, table.rows[:, index], strict=True):
             check = f'the number and its decimal mark, and the unit in "{column.heading}"'
             if index == DENSITY and 0 < value <= low:
-                yield (
-                    line,
-                    (
-                        f"{value:.6g} kg/m3 is a gas, and rhogate meters liquids only. Delete the "
-                        f"rows of gas. If this is a liquid, check {check}"
-                    ),
-                )
+                cause = f"{value:.6g} kg/m3 is a gas, and rhogate meters liquids only"
+                yield line, f"{cause}. Delete the rows of gas. If this is a liquid, check {check}"
             elif index == DENSITY and not low < value < high:
                 yield line, f"no liquid has a density of {value:.6g} kg/m3. Check {check}"
             elif not low < value < high:
@@ -114,16 +112,14 @@ def _gaps(table: Table) -> Iterator[Problem]:
             lonely = order[below if below < len(rows) / 2 else below + 1]
             yield (
                 table.lines[lonely],
-                (
-                    f"no row has a {INPUT_NAMES[index]} between {unit.from_base(low):g} and "
-                    f"{unit.from_base(high):g} {unit.name}, which is most of the range. "
-                    "Correct this row if it is a typo, or add rows in between"
-                ),
+                f"no row has a {INPUT_NAMES[index]} between {unit.from_base(low):g} and "
+                f"{unit.from_base(high):g} {unit.name}, which is most of the range. "
+                "Correct this row if it is a typo, or add rows in between",
             )
 
 
 def _tied_concentration(table: Table) -> list[Problem]:
-    """As in a table of solubility."""
+    """In a table of solubility, for example, each temperature has only one concentration."""
     if CONCENTRATION not in inputs_of(table.rows):
         return []
     concentrations = table.rows[:, CONCENTRATION]

@@ -11,6 +11,8 @@ from gateway.training.study import (
     CONCENTRATION,
     DENSITY,
     INPUT_NAMES,
+    PRESSURE,
+    TEMPERATURE,
     Liquid,
     Rows,
     Study,
@@ -43,8 +45,9 @@ def table_study(source: str, table: Rows, liquid: Liquid, seed: int) -> Study:
 
     spans = {INPUT_NAMES[i]: (rows[:, i].min(), rows[:, i].max()) for i in inputs}
     gaps = np.diff(np.sort(fitted[:, :DENSITY], axis=0), axis=0).max(axis=0) / scaling(rows)[1]
-    if near_critical(rows, rows[rows[:, 0] == rows[-1, 0]]).any():
-        liquid = liquid._replace(reach=(liquid.reach[0], float(rows[-1, 0])))
+    hottest = float(rows[:, TEMPERATURE].max())
+    if near_critical(rows, rows[rows[:, TEMPERATURE] == hottest]).any():
+        liquid = liquid._replace(reach=(liquid.reach[0], hottest))
     return Study(
         source=source,
         liquid=liquid,
@@ -57,9 +60,9 @@ def table_study(source: str, table: Rows, liquid: Liquid, seed: int) -> Study:
         bounds=[
             (0.1, 1e4),
             (5e-5, 0.5),
-            (max(0.15, gaps[0]), 3),
-            (max(0.7, gaps[1]), 6),
-            (max(0.15, 1.5 * gaps[2]), 6),
+            (max(0.15, gaps[TEMPERATURE]), 3),
+            (max(0.7, gaps[PRESSURE]), 6),
+            (max(0.15, 1.5 * gaps[CONCENTRATION]), 6),
         ],
         reference=Curve(fitted, 3).density,
     )

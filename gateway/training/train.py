@@ -18,9 +18,6 @@ from gateway.training.fit import Fit, fit
 from gateway.training.pso import Swarm
 from gateway.training.study import DENSITY, Study, inputs_of
 
-_USELESS_PPM = 20_000
-_WORTH_SAYING = 1e-4
-
 
 class Recipe(NamedTuple):
     swarm: Swarm
@@ -105,59 +102,8 @@ def build_model(
     return Outcome(study, file, found, errors, quadratic_errors, all_errors, between)
 
 
-def refuse_useless(outcome: Outcome) -> None:
-    error = outcome.file.model.uncertainty.fit
-    if error > _share(_USELESS_PPM):
-        raise InputError(
-            f"the best model is {error:.1%} off, too much to meter with, so it was not written. "
-            "Narrow the ranges, or check the table's rows and add more between them"
-        )
-
-
-def verdict(outcome: Outcome, name: str) -> str:
-    model, quadratic = outcome.errors, outcome.quadratic_errors
-    definition = outcome.file.model
-    lines = [Model(definition, name).summary]
-    if not outcome.study.folds:
-        lines.append(
-            f"{len(outcome.study.fitted)} rows are too few for an SVR, so the model is the "
-            f"quadratic alone. Its largest error is {outcome.largest_on_rows * 1e6:.0f} ppm."
-        )
-    else:
-        lines += [
-            f"Error in ppm on {len(model.each)} held-out rows, unseen by the fit and the search:",
-            f"{'largest':>28}{'RMS':>10}",
-            f"  model           {model.largest:10.1f}{model.rms:10.1f}",
-            f"  quadratic alone {quadratic.largest:10.1f}{quadratic.rms:10.1f}",
-            f"The largest error on all {len(outcome.all_errors.each)} rows is "
-            f"{outcome.all_errors.largest:.1f} ppm.",
-        ]
-        if outcome.fit.svr is None:
-            lines.append(
-                "No SVR did clearly better than the quadratic, so the model is the quadratic "
-                "alone. That is usual when the rows' scatter is larger than what a quadratic "
-                "misses."
-            )
-        elif model.rms > quadratic.rms or model.largest > quadratic.largest:
-            lines.append(
-                "Warning: on these rows the model is worse than its quadratic. Look at the figure; "
-                "add rows or check the outliers, and train again before you rely on it."
-            )
-    lines += [
-        f"No row tests the model between the table's {input_}s. It may be {ppm:.0f} ppm "
-        f"further off there, and counts that. To lower it, add rows at another {input_}."
-        for input_, ppm in outcome.between.items()
-        if _share(ppm) > max(outcome.largest_on_rows, _WORTH_SAYING)
-    ]
-    lines.append(
-        f"The source's own uncertainty is taken as {definition.uncertainty.source * 100:g} %. "
-        "--uncertainty states another."
-    )
-    return "\n".join(lines)
-
-
 def _errors_if_left_out(study: Study) -> Errors:
-    """A row at the edge is judged by the fit to all rows, as nothing beyond it is Good."""
+    """Judge each row by a fit to the others. A row at an edge stays in: that would extrapolate."""
     rows = study.fitted
     with_it, without_it = misses(Curve(rows, 2).terms(rows), rows[:, DENSITY])
     inputs = rows[:, inputs_of(rows)]

@@ -11,7 +11,8 @@ from gateway.training.fit import ResidualSvr
 from gateway.training.pso import Swarm
 from gateway.training.study import Liquid, fallback_reach
 from gateway.training.table import table_study
-from gateway.training.train import Recipe, build_model, refuse_useless, verdict
+from gateway.training.train import Recipe, build_model
+from gateway.training.verdict import refuse_useless, verdict
 
 BRIEF = Swarm("w2", 4, 3)
 
