@@ -23,6 +23,7 @@ _FLOW_POINTS = "SELECT lower(name), value FROM settings WHERE name LIKE 'meters.
 # The UTC time counted to, then nine totals. The counter's mark follows if there is one.
 _TOTALS, _MARK = struct.Struct("<10d"), struct.Struct("<5d")
 _BATCH_MASS = 5
+_CLEAN_STOP = "The gateway was stopped."
 _OLD_BATCH = (
     "The batch began before the upgrade from 0.1.0, which kept only its mass. "
     "Its volume, density and temperature are estimates."
@@ -61,6 +62,10 @@ def _account(packed_totals: object, standing: object, flow_point: str | None) ->
     account = Account(utc, totals, LastReading(), Mark(), state)
     if source and body[_TOTALS.size :]:
         return _with_mark(account, source, *_MARK.unpack(body[_TOTALS.size :]))
+    if state.gaps and (gap := state.gaps[-1]).end is None and _CLEAN_STOP in gap.cause:
+        # With no outage under way, the next start would put the stop down to a kill.
+        outage = Outage(utc, totals.unmeasured_time, gap.key, state.batch.start, 0.0, None)
+        return account.changed(outage=outage)
     return account
 
 

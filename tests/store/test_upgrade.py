@@ -64,6 +64,8 @@ async def test_a_stopped_folder_opens_whole_and_the_counter_recovers_the_upgrade
     assert contents(stopped) == before
     await assert_starts_whole(stopped)
     assert "file repaired" not in [entry.event for entry in audit_log(stopped)]
+    for meter in "FQ", "液氨 2":
+        assert saved_gaps(stopped, meter)[-1].cause.endswith("The gateway was stopped.")
 
 
 async def test_a_folder_left_by_a_kill_of_the_real_daemon_opens_whole(state, tmp_path):
