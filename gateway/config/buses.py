@@ -114,10 +114,7 @@ class BusBuilder:
             return None
         if own.profile_offset and not profile:
             section.report("profile_offset", "moves only a profile's registers. Remove it")
-        values: schema.RegisterMap = own
-        if profile:
-            given = {field: getattr(own, field) for field in own.model_fields_set}
-            values = profile.section.values.model_copy(update=given)
+        values = profile.section.values.overlaid_with(own) if profile else own
 
         own_points = dict(section.named("points", schema.Point))
         sections, points = self._points(name, section, own_points, profile, values)

@@ -133,7 +133,7 @@ def build_connection(section: Section[Bus], folder: Path, files: SiteFiles) -> D
                 "security",
                 "a password must not travel without encryption. Give server_certificate instead",
             )
-    elif "security" in values.model_fields_set or not section.has("security"):
+    elif "security" in values.given or not section.has("security"):
         section.require(
             "server_certificate",
             "dcs.der",

@@ -5,7 +5,7 @@ Scalars stay text, because either YAML version misreads plant values: 1.1 turns 
 """
 
 import re
-from collections.abc import Iterator
+import sys
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NoReturn
@@ -14,7 +14,7 @@ import yaml
 
 from gateway.common.errnos import explained
 from gateway.common.site_files import SiteFiles
-from gateway.config.problems import ConfigError, Place, Problem, dotted
+from gateway.config.problems import ConfigError, Place, Problem, name_within
 from gateway.core.errors import InputError
 
 MAX_BYTES = 8 * 2**20
@@ -52,15 +52,17 @@ class Document:
 
     def flattened(self) -> dict[str, str]:
         """Every setting as typed, by its dotted name."""
-        return dict(_flatten((), self.data))
+        settings: dict[str, str] = {}
+        _flatten("", self.data, settings)
+        return settings
 
 
-def _flatten(place: Place, data: Any) -> Iterator[tuple[str, str]]:
+def _flatten(name: str, data: Any, into: dict[str, str]) -> None:
     if isinstance(data, str):
-        yield dotted(place), data
+        into[name] = data
         return
     for key, item in data.items() if isinstance(data, dict) else enumerate(data):
-        yield from _flatten((*place, key), item)
+        _flatten(name_within(name, key), item, into)
 
 
 def read_document(path: Path, files: SiteFiles | None = None) -> Document:
@@ -95,7 +97,7 @@ class _Reader:
         # YAML refuses a tab even before a comment or on an empty line, so remove those indents.
         self.text = re.sub(r"(?m)^[ \t]+(?=#|\r?$)", "", text)
         self.document = Document(file, {}, {(): 1}, [])
-        self.events = yaml.parse(self.text, yaml.CBaseLoader)
+        self.next_event = yaml.CBaseLoader(self.text).get_event
         self.event: Any = None
         self.split = False
         self.anchors: dict[str, tuple[Any, int]] = {}
@@ -135,8 +137,10 @@ class _Reader:
             raise ConfigError(self.document.problems)
 
     def _advance(self) -> Any:
-        previous, self.event = self.event, next(self.events)
-        self.split = _split_at_comma(previous, self.event)
+        previous, self.event = self.event, self.next_event()
+        self.split = type(previous) is type(self.event) is yaml.ScalarEvent and _split_at_comma(
+            previous, self.event
+        )
         if self.split:
             self._note(
                 f'"{previous.value},{self.event.value}" is read as two values. Use a point for '
@@ -156,7 +160,7 @@ class _Reader:
             self.values += size
         else:
             if isinstance(event, yaml.ScalarEvent):
-                value = event.value
+                value = sys.intern(event.value)  # Most texts come many times.
             elif isinstance(event, yaml.SequenceStartEvent):
                 value = self._sequence(place)
             else:
@@ -179,13 +183,14 @@ class _Reader:
         while not isinstance(self._advance(), yaml.MappingEndEvent):
             if not isinstance(self.event, yaml.ScalarEvent):
                 self._stop("a name is expected here, not a list or a group. Check the brackets")
-            key, is_tail_of_number = self.event.value.strip(), self.split
+            key, is_tail_of_number = sys.intern(self.event.value.strip()), self.split
             if key in items:
                 first = self.document.lines[*place, key]
                 self._note(f'"{key}" is already given on line {first}. Remove or rename one')
-            self.document.lines[*place, key] = self._line()
+            within = (*place, key)
+            self.document.lines[within] = self._line()
             self._advance()
-            items[key] = self._value((*place, key))
+            items[key] = self._value(within)
             if is_tail_of_number:
                 del items[key]
         inherited = items.pop("<<", [])
@@ -211,11 +216,7 @@ class _Reader:
 def _split_at_comma(first: Any, second: Any) -> bool:
     """Inside brackets, YAML takes 0,1 and 30,000 as two values each."""
     return bool(
-        isinstance(first, yaml.ScalarEvent)
-        and isinstance(second, yaml.ScalarEvent)
-        and first.end_mark
-        and second.start_mark
-        and first.end_mark.index + 1 == second.start_mark.index
+        first.end_mark.index + 1 == second.start_mark.index
         and re.search(r"(^|\s)[+-]?\d+$", first.value)
         and re.match(r"\d{1,3}$|0\d+$|\d+\s", second.value)
     )

@@ -5,11 +5,9 @@ import re
 import unicodedata
 from collections.abc import Callable, Mapping
 from datetime import time
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 from zoneinfo import ZoneInfo, available_timezones
-
-from pydantic import PlainValidator
 
 from gateway.config.problems import suggest
 from gateway.core.errors import InputError
@@ -27,6 +25,8 @@ from gateway.core.units import Dimension, Quantity
 from gateway.modbus.specs import ALL_BITS, ANY_NON_ZERO, StatusFlag
 
 T = TypeVar("T")
+Parser = Callable[[Any], Any]
+"""Takes what stands in the file, and raises InputError if that is wrong."""
 
 MAX_NAME_LENGTH = 64
 MAX_TEXT_LENGTH = 500
@@ -63,15 +63,32 @@ def as_name(text: str) -> str:
     return name
 
 
-def parsed(parse: Callable[[str], Any]) -> PlainValidator:
-    return PlainValidator(lambda value: parse(as_text(value)))
+def parsed(parse: Callable[[str], Any]) -> Parser:
+    # A large site repeats a few texts, such as "m3/h", thousands of times.
+    remembering = lru_cache(64)(parse)
+    return lambda value: remembering(as_text(value))
 
 
-def integer(low: int, high: int) -> PlainValidator:
+def one_or_more(parse: Parser) -> Parser:
+    def parse_each(value: Any) -> tuple[Any, ...]:
+        found, mistakes = [], []
+        for item in value if isinstance(value, list) else [value]:
+            try:
+                found.append(parse(item))
+            except InputError as mistake:
+                mistakes.append(mistake)
+        if mistakes:
+            raise ExceptionGroup("wrong items", mistakes)
+        return tuple(found)
+
+    return parse_each
+
+
+def integer(low: int, high: int) -> Parser:
     return parsed(lambda text: parse_integer(text, low, high))
 
 
-def keyword(choices: Mapping[str, T]) -> PlainValidator:
+def keyword(choices: Mapping[str, T]) -> Parser:
     by_folded = {name.casefold(): choice for name, choice in choices.items()}
 
     def parse(text: str) -> T:
@@ -98,7 +115,7 @@ def quantity_between(dimension: Dimension, low: str, high: str) -> Callable[[str
     return parse
 
 
-def quantity(dimension: Dimension, low: str, high: str) -> PlainValidator:
+def quantity(dimension: Dimension, low: str, high: str) -> Parser:
     return parsed(quantity_between(dimension, low, high))
 
 
@@ -108,11 +125,11 @@ def parse_entered(text: str, ranges: Mapping[Dimension, tuple[str, str]]) -> Qua
     return Quantity(quantity_between(unit.dimension, *ranges[unit.dimension])(text), unit)
 
 
-def entered(ranges: Mapping[Dimension, tuple[str, str]]) -> PlainValidator:
+def entered(ranges: Mapping[Dimension, tuple[str, str]]) -> Parser:
     return parsed(lambda text: parse_entered(text, ranges))
 
 
-def difference(dimension: Dimension) -> PlainValidator:
+def difference(dimension: Dimension) -> Parser:
     def parse(text: str) -> float:
         if (number := parse_difference(text, dimension)) > 0:
             return number
@@ -121,7 +138,7 @@ def difference(dimension: Dimension) -> PlainValidator:
     return parsed(parse)
 
 
-def limit_of_error(dimension: Dimension, most: str) -> PlainValidator:
+def limit_of_error(dimension: Dimension, most: str) -> Parser:
     def parse(text: str) -> float:
         number = parse_difference(re.sub(r"^(±|\+/?-)", "", plain(text)), dimension)
         if not 0 <= number <= parse_difference(most, dimension):

@@ -221,11 +221,11 @@ def _parsed(text: str) -> dict[str, Any]:
 def _meant(text: str) -> str | None:
     """The top-level setting that it starts with, which may be mistyped."""
     word = re.match(r"\w+", text.lstrip(" \"'"))
-    return closest(word[0], schema.Top.model_fields) if word else None
+    return closest(word[0], schema.Top.parsers) if word else None
 
 
 def _holds(section: Section[Any], typed: object, *settings: str) -> bool:
     """Whether they are either all right, or all surely left out."""
     if any(map(section.has, settings)):
-        return all(setting in section.values.model_fields_set for setting in settings)
+        return all(setting in section.values.given for setting in settings)
     return not isinstance(typed, _Lines)

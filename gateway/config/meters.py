@@ -17,7 +17,6 @@ from gateway.config.section import Section
 from gateway.core.conditions import HEAVIEST_LIQUID, HOTTEST_LIQUID, lightest_liquid
 from gateway.core.fluid import Fluid
 from gateway.core.specs import InputSpec, MeterSpec, Primary, Role, density_range
-from gateway.density.load import load_fluid
 from gateway.density.quadratic import SiteQuadratic
 
 RESERVED_NAMES = ("Meters", "Devices", "Gateway")
@@ -27,6 +26,9 @@ class MeterBuilder:
     def __init__(
         self, field: BusBuilder, names: Collection[str], folder: Path, files: SiteFiles
     ) -> None:
+        # Imported here, so that a command that builds no meter does not wait for numpy.
+        from gateway.density.load import load_fluid
+
         self._inputs = InputBuilder(field)
         self._names = {*names, *RESERVED_NAMES}
         self._load_fluid = cache(partial(load_fluid, folder=folder, files=files))
@@ -133,7 +135,7 @@ def _check_agreement(
     meter: MeterSection, agree: Section[schema.AgreeWithin], primary: Primary | None
 ) -> None:
     """A limit that compares nothing would give a false sense of safety."""
-    for setting in agree.values.model_fields_set:
+    for setting in agree.values.given:
         if setting == "density_model":
             if not (meter.has("density") and _has_model(meter)):
                 agree.report(setting, "this needs both a density and a density model. Remove it")

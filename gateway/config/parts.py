@@ -39,7 +39,7 @@ class Numbering(NamedTuple):
 
 
 def parse_address(section: Section[Any], numbering: Numbering) -> Address | None:
-    text = section.values.register_
+    text = section.values.register
     return section.attempt("register", lambda: numbering.parse(text)) if text else None
 
 

@@ -1,6 +1,7 @@
 """Builds a point from its profile's settings and the device's own, which take precedence."""
 
 from dataclasses import replace
+from functools import reduce
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -37,12 +38,7 @@ class PointBuilder:
     def __init__(self, layers: list[Layer], report_at: Section[schema.Point]) -> None:
         self._layers = layers
         self._at = report_at
-        given = {
-            field: getattr(layer.section.values, field)
-            for layer in layers
-            for field in layer.section.values.model_fields_set
-        }
-        self._values = layers[0].section.values.model_copy(update=given)
+        self._values = reduce(schema.Point.overlaid_with, (each.section.values for each in layers))
 
     def build(self, name: str, defaults: Defaults) -> PointSpec | None:
         values = self._values
@@ -116,7 +112,7 @@ class PointBuilder:
 
     def _address(self) -> Address | None:
         for section, numbering in reversed(self._layers):
-            if section.values.register_:
+            if section.values.register:
                 return parse_address(section, numbering)
         return None
 

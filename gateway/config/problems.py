@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
+from functools import reduce
 from typing import NamedTuple
 
 from gateway.core.errors import InputError
@@ -35,7 +36,11 @@ class ConfigError(InputError):
 
 
 def dotted(place: Place) -> str:
-    return "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p}" for p in place).lstrip(".")
+    return reduce(name_within, place, "")
+
+
+def name_within(group: str, key: str | int) -> str:
+    return f"{group}[{key + 1}]" if isinstance(key, int) else f"{group}.{key}".lstrip(".")
 
 
 def closest(word: str, choices: Iterable[str]) -> str | None:

@@ -5,11 +5,11 @@ That way, one mistake in a group does not hide the others.
 """
 
 import dataclasses
+import inspect
+from collections.abc import Collection
 from datetime import time
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar, Self
 from zoneinfo import ZoneInfo
-
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainValidator
 
 from gateway.common.endpoint import Endpoint
 from gateway.common.networks import Network, parse_network
@@ -20,6 +20,7 @@ from gateway.config.fields import (
     integer,
     keyword,
     limit_of_error,
+    one_or_more,
     parsed,
     quantity,
 )
@@ -64,23 +65,22 @@ _DP = {Dimension.DIFFERENTIAL_PRESSURE: ("0.01 Pa", "100 bar")}
 _SHARE = {Dimension.FRACTION: ("0.001 %", "100 %")}
 
 Text = Annotated[str | None, parsed(str)]
-Sentence = Annotated[str, PlainValidator(fields.as_sentence)]
+Sentence = Annotated[str, fields.as_sentence]
 Number = Annotated[float | None, parsed(parse_number)]
 Temperature = Annotated[float | None, quantity(Dimension.TEMPERATURE, "-270 degC", "850 degC")]
 Pressure = Annotated[float | None, quantity(Dimension.PRESSURE, "0.001 bara", "1000 bara")]
 Density = Annotated[float | None, quantity(Dimension.DENSITY, "50 kg/m3", "20000 kg/m3")]
-Points = Annotated[tuple[str, ...], PlainValidator(fields.parse_points)]
+Points = Annotated[tuple[str, ...], fields.parse_points]
 HoldTime = Annotated[float, quantity(Dimension.DURATION, "0 s", "7 d")]
 PointRange = Annotated[Range | None, parsed(lambda text: parse_range(text, *POINT_DIMENSIONS))]
 ModbusEndpoint = Annotated[Endpoint | None, parsed(lambda text: Endpoint.parse(text, 502))]
 Order = Annotated[ByteOrder | None, keyword({order.name: order for order in ByteOrder})]
 TimeOfDay = Annotated[time, parsed(fields.parse_time_of_day)]
-StatusFlags = Annotated[tuple[StatusFlag, ...], PlainValidator(fields.parse_status_flags)]
-OneOrMore = BeforeValidator(lambda value: value if isinstance(value, list) else [value])
-Names = Annotated[tuple[Annotated[str, parsed(fields.as_name)], ...], OneOrMore]
-Texts = Annotated[tuple[Annotated[str, parsed(str)], ...], OneOrMore]
-Networks = Annotated[tuple[Annotated[Network, parsed(parse_network)], ...], OneOrMore]
-Group = Any
+StatusFlags = Annotated[tuple[StatusFlag, ...], fields.parse_status_flags]
+Names = Annotated[tuple[str, ...], one_or_more(parsed(fields.as_name))]
+Texts = Annotated[tuple[str, ...], one_or_more(parsed(str))]
+Networks = Annotated[tuple[Network, ...], one_or_more(parsed(parse_network))]
+Group = Annotated[Any, lambda value: value]
 """Checked as a section of its own."""
 
 
@@ -89,8 +89,31 @@ def _default(spec: type, name: str) -> Any:
     return {field.name: field.default for field in dataclasses.fields(spec)}[name]
 
 
-class Schema(BaseModel):
-    model_config = ConfigDict(frozen=True, arbitrary_types_allowed=True)
+class Schema:
+    """A group of settings. Each is declared as `name: Annotated[type, parser] = default`."""
+
+    parsers: ClassVar[dict[str, fields.Parser]]
+    field_names: ClassVar[dict[str, str]]
+    """By the setting's name in lower case. `in` is a word of Python, hence `in_`."""
+
+    def __init_subclass__(cls) -> None:
+        cls.parsers = {
+            name: annotation.__metadata__[0]
+            for group in reversed(cls.__mro__[: cls.__mro__.index(Schema)])
+            for name, annotation in inspect.get_annotations(group).items()
+        }
+        cls.field_names = {name.rstrip("_").lower(): name for name in cls.parsers}
+
+    def __init__(self, **given: Any) -> None:
+        self.__dict__ = given
+
+    @property
+    def given(self) -> Collection[str]:
+        """The settings that are in the file, with a right value."""
+        return vars(self)
+
+    def overlaid_with(self, other: "Schema") -> Self:
+        return type(self)(**vars(self) | vars(other))
 
 
 class Raw(Schema):
@@ -110,7 +133,7 @@ class Scaling(Raw):
 
 
 class Part(Raw):
-    register_: Text = None
+    register: Text = None
     type: Annotated[NumberType | None, keyword({t.name.lower(): t for t in NumberType})] = None
     byte_order: Order = None
     bits: Annotated[range | None, parsed(fields.parse_bits)] = None
@@ -122,13 +145,13 @@ class Point(Scaling, Part):
 
 
 class Status(Schema):
-    register_: Text = None
+    register: Text = None
     type: Annotated[
         NumberType, keyword({"uint16": NumberType.UINT16, "uint32": NumberType.UINT32})
     ] = NumberType.UINT16
     byte_order: Order = None
     mask: Annotated[int, integer(1, ALL_BITS)] = ALL_BITS
-    good: Annotated[tuple[Annotated[int, integer(0, ALL_BITS)], ...], OneOrMore] = ()
+    good: Annotated[tuple[int, ...], one_or_more(integer(0, ALL_BITS))] = ()
     bad: StatusFlags = ()
     uncertain: StatusFlags = ()
     points: Texts = ()
@@ -149,7 +172,7 @@ class RegisterMap(Schema):
 class Profile(RegisterMap):
     description: Sentence = ""
     source: Sentence = ""
-    notes: Annotated[tuple[Sentence, ...], OneOrMore] = ()
+    notes: Annotated[tuple[str, ...], one_or_more(fields.as_sentence)] = ()
 
 
 class Device(RegisterMap):
@@ -270,7 +293,7 @@ class Meter(Schema):
         entered(fields.ANY_FLOW | {Dimension.DIFFERENTIAL_PRESSURE: ("0 bar", "100 bar")}),
     ] = None
     meter_factor: Annotated[
-        tuple[tuple[Quantity | None, float], ...], PlainValidator(fields.parse_meter_factor)
+        tuple[tuple[Quantity | None, float], ...], fields.parse_meter_factor
     ] = ()
     design: Group = None
     accuracy: Group = None
@@ -295,9 +318,7 @@ class OpcUa(Schema):
         "127.0.0.1", OPC_UA_PORT
     )
     advertise: Text = None
-    security: Annotated[tuple[Annotated[str, keyword(_SECURITY)], ...], OneOrMore] = (
-        "sign_and_encrypt",
-    )
+    security: Annotated[tuple[str, ...], one_or_more(keyword(_SECURITY))] = ("sign_and_encrypt",)
     open_to: Networks = ()
     numbers: Annotated[int, keyword({"64-bit": 64, "32-bit": 32})] = (
         32 if _default(OpcUaSettings, "numbers_32_bit") else 64
@@ -309,7 +330,7 @@ class OpcUa(Schema):
 class Periods(Schema):
     timezone: Annotated[ZoneInfo | None, parsed(fields.parse_timezone)] = None
     day_starts: TimeOfDay = time(0)
-    shifts: Annotated[tuple[TimeOfDay, ...], OneOrMore] = ()
+    shifts: Annotated[tuple[time, ...], one_or_more(parsed(fields.parse_time_of_day))] = ()
 
 
 class Web(Schema):
@@ -342,7 +363,7 @@ class PairTls(Schema):
 
 class Pair(Schema):
     name: Annotated[str | None, parsed(fields.as_name)] = None
-    etcd: Annotated[tuple[Annotated[str, parsed(str)], ...], OneOrMore] = ()
+    etcd: Annotated[tuple[str, ...], one_or_more(parsed(str))] = ()
     tls: Group = None
     members: Group = None
 

@@ -1,11 +1,8 @@
 """One group of settings: its valid values, and its place in the file for error messages."""
 
 from collections.abc import Callable, Iterator
-from functools import cache
 from typing import Any, Generic, TypeVar
 from unicodedata import normalize
-
-from pydantic import ValidationError
 
 from gateway.config.document import Document
 from gateway.config.fields import as_name
@@ -18,12 +15,6 @@ Child = TypeVar("Child", bound=Schema)
 T = TypeVar("T")
 
 
-@cache
-def _field_names(schema: type[Schema]) -> dict[str, str]:
-    """By the setting's name in lower case. `register` is taken by pydantic, hence `register_`."""
-    return {name.rstrip("_").lower(): name for name in schema.model_fields}
-
-
 class Section(Generic[S]):
     """`values` holds the settings that are right, and defaults in place of those that are not."""
 
@@ -33,19 +24,18 @@ class Section(Generic[S]):
         self._typed_as: dict[str, str] = {}
         self._misspelt: set[str] = set()
         problems_before = len(document.problems)
-        given = self._match_settings(schema, data)
-        try:
-            self.values = schema.model_validate(given)
-        except ValidationError as failure:
-            for error in failure.errors():
-                field = str(error["loc"][0])
-                self.report(field.rstrip("_"), str(error.get("ctx", {}).get("error", error["msg"])))
-                given.pop(field, None)
-            self.values = schema.model_validate(given)
+        right = {}
+        for field, typed in self._match_settings(schema, data).items():
+            try:
+                right[field] = schema.parsers[field](typed)
+            except* ValueError as mistakes:
+                for mistake in mistakes.exceptions:
+                    self.report(field.rstrip("_"), str(mistake))
+        self.values = schema(**right)
         self.sound = len(document.problems) == problems_before
 
     def _match_settings(self, schema: type[S], data: Any) -> dict[str, Any]:
-        known = _field_names(schema)
+        known = schema.field_names
         if not isinstance(data, dict):
             if data:
                 self._misspelt.update(known)
@@ -69,7 +59,8 @@ class Section(Generic[S]):
 
     def has(self, setting: str) -> bool:
         """Whether the user gave the setting, even misspelt or with a wrong value."""
-        return setting.lower() in self._typed_as or setting.lower() in self._misspelt
+        setting = setting.lower()
+        return setting in self._typed_as or setting in self._misspelt
 
     def require(self, setting: str, example: str, hint: str = "") -> None:
         if not self.has(setting):

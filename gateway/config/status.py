@@ -63,7 +63,7 @@ def _word(section: StatusSection, numbering: Numbering, defaults: Defaults) -> P
         defaults = defaults._replace(byte_order=ByteOrder.ABCD)
     elif not (defaults.byte_order or section.has("byte_order")):
         section.require("byte_order", "ABCD", BYTE_ORDER_HINT)
-    form = schema.Part.model_construct(type=values.type, byte_order=values.byte_order)
+    form = schema.Part(type=values.type, byte_order=values.byte_order)
     return build_part(form, address, defaults, section)
 
 

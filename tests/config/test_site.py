@@ -150,10 +150,8 @@ def test_the_shipped_files_are_valid(name):
 
 @pytest.mark.parametrize("page", ["config/reference.yaml", "docs/configuration.md"])
 def test_every_setting_is_shown(page, pytestconfig):
-    groups = [
-        g for g in vars(schema).values() if isinstance(g, type) and issubclass(g, schema.Schema)
-    ]
-    settings = {name.rstrip("_") for group in groups for name in group.model_fields}
+    groups = [g for g in vars(schema).values() if hasattr(g, "parsers")]
+    settings = {name.rstrip("_") for group in groups for name in group.parsers}
     assert settings - set(re.findall(r"\w+", (pytestconfig.rootpath / page).read_text())) == set()
 
 

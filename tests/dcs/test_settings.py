@@ -151,9 +151,7 @@ def test_a_broken_file_does_not_take_the_security_of_a_dcs_for_its_own(tmp_path,
 def test_the_manual_shows_every_setting_and_its_example_is_valid(tmp_path, pytestconfig):
     page = (pytestconfig.rootpath / "docs/dcs.md").read_text()
     groups = settings_of_a_dcs.Bus, settings_of_a_dcs.Device, settings_of_a_dcs.Node
-    assert [
-        name for group in groups for name in group.model_fields if f"`{name}`" not in page
-    ] == []
+    assert [name for group in groups for name in group.parsers if f"`{name}`" not in page] == []
     assert read_site(tmp_path, re.search(r"(?s)```yaml\n(.*?)```", page)[1]).dcs_buses
 
 
