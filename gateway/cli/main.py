@@ -1,6 +1,8 @@
 """The `rhogate` command: finds the subcommand, and turns failures into exit statuses."""
 
+import atexit
 import errno
+import gc
 import os
 import sys
 from importlib import import_module
@@ -47,3 +49,8 @@ class _Commands(click.Group):
 @click.version_option(__version__, prog_name="rhogate")
 def main() -> None:
     """Modbus meters in, density-compensated mass flow out on OPC UA."""
+    # Nearly all that a command makes lives to its end, so looking for garbage is wasted time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    # Otherwise numpy starts a busy thread for each core, though no matrix here is large.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
