@@ -33,6 +33,8 @@ OVERLOADED_AFTER, CALM_AFTER = 3.0, 5.0
 _REQUESTS_FIRST_EVERY = 5
 _TIMER_STEP = 0.001
 _LONGEST_REST = 0.05
+# Rest that was taken beforehand counts, so work of twice this long needs none after a quiet time.
+_MOST_SAVED_REST = 0.025
 _MOST_TRIES = 3
 
 _OVERLOADED = (
@@ -149,7 +151,7 @@ class Budget:
         self.fresh_until = self._expire(Instant.now())
         self._serve_lines(began + SLICE)
         now = self._look_for_stall(began)
-        rested_at = max(self._rested_at, began) + (now - began) / CLIENTS_PART
+        rested_at = max(self._rested_at, began - _MOST_SAVED_REST) + (now - began) / CLIENTS_PART
         self._rested_at = min(rested_at, now + _LONGEST_REST)
         self._next_slice = None
         if any(self._lines):

@@ -19,13 +19,12 @@ from unittest.mock import patch
 
 import psutil
 from asyncua import ua
-from asyncua.ua.ua_binary import nodeid_to_binary, struct_to_binary
 
 from gateway.opcua import limits
 from gateway.opcua.access import users
 from tests.opcua.fuzz_requests import Requests
 from tests.support.opcua import Rig, Subscription, cut, new_client, trust
-from tests.support.raw_client import decoded, status_of
+from tests.support.raw_client import decoded, post_through, status_of
 from tests.support.sites import PLANT, edited
 from tests.support.waiting import until
 
@@ -108,19 +107,9 @@ class Fuzzer:
         return client, maker
 
     async def _ask(self, client, service, maker):
-        protocol, body = client.uaclient.protocol, maker.parameters(service)
-        kind = ua.NodeId(getattr(ua.ObjectIds, f"{service}Request_Encoding_DefaultBinary"))
+        body = maker.parameters(service)
         handle, hint = self._chance.randrange(5), self._chance.choice([0, 0, 1, 10_000])
-        header = ua.RequestHeader(
-            protocol.authentication_token, RequestHandle=handle, TimeoutHint=hint
-        )
-        message = nodeid_to_binary(kind) + struct_to_binary(header) + body
-        channel = protocol._connection
-        channel.message_to_binary = lambda _, **rest: type(channel).message_to_binary(
-            channel, message, **rest
-        )
-        answer = protocol._send_request(ua.ReadRequest())
-        del channel.message_to_binary
+        answer = post_through(client, service, body, RequestHandle=handle, TimeoutHint=hint)
 
         def check(done):
             if not (done.cancelled() or done.exception()):

@@ -40,6 +40,11 @@ async def crowd(rig):
         yield [await stack.enter_async_context(raw_client(rig.port)) for _ in range(8)]
 
 
+def slowed_reading(monkeypatch):
+    monkeypatch.setattr(limits, "TAGS_REMEMBERED", 0)
+    return SlowedCalls(monkeypatch, AddressSpace, "source_of")
+
+
 def endless():
     while True:
         yield
@@ -50,6 +55,8 @@ def endless():
 )
 async def test_many_readers_share_one_slice(crowd, monkeypatch, work):
     request = reading([FLOW] * 100)
+    monkeypatch.setattr(limits, "TAGS_REMEMBERED", 0)
+    monkeypatch.setattr(limits, "OPERATIONS_IN_A_RUN", 2)
     calls = SlowedCalls(monkeypatch, *work)
     for answer in await asyncio.gather(*(client.send("Read", request) for client in crowd)):
         assert [value.Value.Value for value in decoded("Read", answer).Results] == [10] * 100
@@ -79,7 +86,7 @@ async def test_a_long_answer_is_encrypted_in_steps_and_arrives_whole(secure, mon
 async def test_a_quiet_client_and_a_publish_pass_the_long_reads(rig, crowd, client, monkeypatch):
     subscription = await crowd[0].subscribe(50)
     await crowd[0].send("CreateMonitoredItems", subscription + monitoring_of([FLOW]))
-    calls, request = SlowedCalls(monkeypatch, AddressSpace, "source_of"), reading([FLOW] * 1500)
+    calls, request = slowed_reading(monkeypatch), reading([FLOW] * 1500)
     answers = [busy.send("Read", request) for busy in crowd]
     await until(lambda: calls.count)
     assert (await read(client, FLOW)).Value.Value == 10
@@ -108,7 +115,7 @@ async def test_a_large_request_that_cannot_start_in_time_is_refused(
 ):
     request = reading([FLOW] * 600)
     monkeypatch.setattr(limits, "LARGE_REQUEST_SIZE", 1000)
-    SlowedCalls(monkeypatch, AddressSpace, "source_of")
+    slowed_reading(monkeypatch)
     monkeypatch.setattr(limits, "LONGEST_WAIT", 0.1)
     answers = await asyncio.gather(*(client.send("Read", request) for client in crowd[:5]))
     assert sorted(map(status_of, answers)) == ["BadServerTooBusy", *["Good"] * 4]
@@ -130,7 +137,7 @@ async def test_an_overload_is_logged_when_it_begins_and_ends(rig, monkeypatch, c
 async def test_a_session_does_not_time_out_while_it_waits_for_its_answer(rig, monkeypatch):
     monkeypatch.setattr(limits, "SESSION_TIMEOUT", (0.5, 0.5))
     request = reading([FLOW] * 4000)
-    SlowedCalls(monkeypatch, AddressSpace, "source_of")
+    slowed_reading(monkeypatch)
     async with raw_client(rig.port) as client:
         assert status_of(await client.send("Read", request)) == "Good"
         assert rig.server.connected_clients()

@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 from gateway.common import budget
+from gateway.opcua import limits
 from gateway.opcua.nodes.space import AddressSpace
 from gateway.sim.site import SimulatedSite
 from tests.support.daemon import running
@@ -82,6 +83,7 @@ async def test_a_long_read_starts_again_after_a_stall(rig, monkeypatch):
             stall(rig)
         return source_of(space, target)
 
+    monkeypatch.setattr(limits, "TAGS_REMEMBERED", 0)
     monkeypatch.setattr(AddressSpace, "source_of", stalling)
     async with raw_client(rig.port) as client:
         results = decoded("Read", await client.send("Read", reading([FLOW] * 100))).Results
@@ -100,6 +102,7 @@ async def test_a_slow_read_starts_again_when_a_value_goes_stale(rig, monkeypatch
             time.sleep(work / 100)
         return source_of(space, target)
 
+    monkeypatch.setattr(limits, "TAGS_REMEMBERED", 0)
     monkeypatch.setattr(AddressSpace, "source_of", slow)
     async with raw_client(rig.port) as client:
         results = decoded("Read", await client.send("Read", reading([FLOW] * 100))).Results

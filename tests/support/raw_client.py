@@ -31,6 +31,16 @@ def reading(names):
     return parameters("Read", NodesToRead=values_of(names))
 
 
+def browsing(node_ids):
+    """Their children."""
+    kind = ua.NodeId(ua.ObjectIds.HierarchicalReferences)
+    wanted = [
+        ua.BrowseDescription(each, ua.BrowseDirection.Forward, kind, True, ResultMask=63)
+        for each in node_ids
+    ]
+    return parameters("Browse", NodesToBrowse=wanted)
+
+
 def monitoring_of(names, queue=1):
     """CreateMonitoredItems, without the subscription's id that it starts with."""
     items = [
@@ -54,6 +64,27 @@ def decoded(service, response):
     return getattr(result, "Parameters", result)
 
 
+def _message(service, header, body):
+    kind = ua.NodeId(getattr(ua.ObjectIds, f"{service}Request_Encoding_DefaultBinary"))
+    return nodeid_to_binary(kind) + struct_to_binary(header) + body
+
+
+def post_through(client, service, body, **header):
+    """Send prebuilt bytes on the channel of asyncua's client, which may have security."""
+    protocol = client.uaclient.protocol
+    message = _message(service, ua.RequestHeader(protocol.authentication_token, **header), body)
+    protocol._request_id += 1
+    answer = asyncio.get_running_loop().create_future()
+    protocol._callbackmap[protocol._request_id] = answer
+    frames = protocol._connection.message_to_binary(message, request_id=protocol._request_id)
+    protocol.transport.write(frames)
+    return answer
+
+
+async def send_through(client, service, body):
+    return bytes(await post_through(client, service, body))
+
+
 class RawClient:
     """Without security."""
 
@@ -65,11 +96,10 @@ class RawClient:
 
     def send(self, service, body, timeout=0, handle=0):
         """Return the future response. `timeout` is only the hint for the server."""
-        kind = ua.NodeId(getattr(ua.ObjectIds, f"{service}Request_Encoding_DefaultBinary"))
         header = ua.RequestHeader(
             self._token, RequestHandle=handle, TimeoutHint=round(timeout * 1000)
         )
-        message = nodeid_to_binary(kind) + struct_to_binary(header) + body
+        message = _message(service, header, body)
         starts = range(0, len(message), _CHUNK_BODY)
         numbers = list(itertools.islice(self._numbers, len(starts)))
         for start, number in zip(starts, numbers, strict=True):

@@ -72,7 +72,7 @@ class HistoryReads:
         patience = request.header.TimeoutHint / 1000 * _PART_OF_TIMEOUT_TO_READ
         seconds = min(patience or limits.HISTORY_TIME, limits.HISTORY_TIME)
         turn = _Turn(max(room, 1), monotonic() + seconds, request.connection.requests)
-        results, may_pause = [], False
+        results, may_pause, this_request = [], False, object()
         for place, wanted in enumerate(nodes):
             try:
                 node = self._node(wanted)
@@ -82,7 +82,9 @@ class HistoryReads:
                 may_pause = True
                 # Again, because a reload may have changed the unit meanwhile.
                 data = await turn.share.do(_history_data(values, _form(self._node(wanted), rest)))
-                point = None if rest.read.is_done else session.history_reads.keep(rest, asked)
+                point = (
+                    None if rest.read.is_done else session.history_reads.keep(rest, this_request)
+                )
                 is_empty = not (values.size or point or wanted.ContinuationPoint)
                 results.append(_result(codes.GoodNoData if is_empty else codes.Good, point, data))
             except ua.UaStatusCodeError as error:

@@ -1,31 +1,47 @@
-"""One node, with its references and attributes (Part 3, 5)."""
+"""One node, with its id and its references."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 from asyncua import ua
+from asyncua.ua.ua_binary import Primitives, nodeid_to_binary
 
 from gateway.core.commands import Command
 from gateway.core.tags import Scale, Tag
-from gateway.opcua.nodes.sources import ValueSource, constant
+from gateway.opcua.nodes.sources import ValueSource
 from gateway.opcua.tags import LOCALE, NAMESPACE_INDEX
 
 Key = int | str
 """A node's identifier: a number in the standard's namespace, or a name in the plant's."""
 
 Ids = ua.ObjectIds
-_Type, _Class, _Attribute = ua.VariantType, ua.NodeClass, ua.AttributeIds
+PLANT_ID_START = bytes([ua.NodeIdType.String]) + NAMESPACE_INDEX.to_bytes(2, "little")
+"""The first bytes of an encoded id of the plant. Its key follows as a string."""
+_KEY_TYPES = {0: int, NAMESPACE_INDEX: str}
 
 
 def key_of(node_id: ua.NodeId) -> Key | None:
     identifier: Key = node_id.Identifier
-    expected = {0: int, NAMESPACE_INDEX: str}.get(node_id.NamespaceIndex)
-    return identifier if type(identifier) is expected else None
+    return identifier if type(identifier) is _KEY_TYPES.get(node_id.NamespaceIndex) else None
 
 
 def id_of(key: Key) -> ua.NodeId:
     return ua.NodeId(key, NAMESPACE_INDEX if isinstance(key, str) else 0)
+
+
+def encoded_id(key: Key) -> bytes:
+    if isinstance(key, int):
+        return _encoded_standard_id(key)
+    content: bytes = PLANT_ID_START + Primitives.String.pack(key)
+    return content
+
+
+@cache
+def _encoded_standard_id(key: int) -> bytes:
+    content: bytes = nodeid_to_binary(id_of(key))
+    return content
 
 
 def localized(text: str | None) -> ua.LocalizedText:
@@ -51,8 +67,7 @@ class Named(Iterable[Key]):
         self._prefix, self._names = prefix, names
 
     def __iter__(self) -> Iterator[Key]:
-        # From a copy, because a reload may come between two steps of a Browse.
-        return map(self._prefix.__add__, list(self._names))
+        return map(self._prefix.__add__, self._names)
 
     def only(self, name: str) -> list[Key]:
         return [self._prefix + name] if name in self._names else []
@@ -104,56 +119,5 @@ class Node:
     def shown_name(self) -> ua.LocalizedText:
         return localized(self.display_name or self.name)
 
-    def source(self, attribute: int, *, operator: bool) -> ValueSource:
-        if attribute == _Attribute.Value and self.value:
-            return self.value
-        if attribute == _Attribute.Value and self.node_class is _Class.Variable:
-            raise ua.uaerrors.BadNotReadable
-        if not (variant := self._attributes(operator).get(attribute)):
-            raise ua.uaerrors.BadAttributeIdInvalid
-        return constant(ua.Variant(*variant))
-
-    def has_attribute(self, attribute: int) -> bool:
-        if attribute == _Attribute.Value:
-            return bool(self.value) or self.node_class is _Class.Variable
-        return attribute in self._attributes(operator=False)
-
-    def _attributes(self, operator: bool) -> dict[int, tuple[Any, ua.VariantType]]:
-        attributes: dict[int, tuple[Any, ua.VariantType]] = {
-            _Attribute.NodeId: (id_of(self.key), _Type.NodeId),
-            _Attribute.NodeClass: (self.node_class.value, _Type.Int32),
-            _Attribute.BrowseName: (self.browse_name, _Type.QualifiedName),
-            _Attribute.DisplayName: (self.shown_name, _Type.LocalizedText),
-            _Attribute.Description: (localized(self.description), _Type.LocalizedText),
-            _Attribute.WriteMask: (0, _Type.UInt32),
-            _Attribute.UserWriteMask: (0, _Type.UInt32),
-        }
-        if self.node_class in (_Class.Variable, _Class.VariableType):
-            # Part 3, 5.6.2: null unless the rank says how many dimensions there are.
-            lengths = list(self.dimensions) or [0] * self.rank
-            dimensions = (lengths, _Type.UInt32) if self.rank > 0 else (None, _Type.Null)
-            attributes[_Attribute.DataType] = id_of(self.data_type), _Type.NodeId
-            attributes[_Attribute.ValueRank] = int(self.rank), _Type.Int32
-            attributes[_Attribute.ArrayDimensions] = dimensions
-        match self.node_class:
-            case _Class.Object:
-                attributes[_Attribute.EventNotifier] = 0, _Type.Byte
-            case _Class.Variable:
-                access = ua.AccessLevel.CurrentRead.mask if self.value else 0
-                access |= ua.AccessLevel.HistoryRead.mask if self.historizing else 0
-                attributes[_Attribute.AccessLevel] = access, _Type.Byte
-                attributes[_Attribute.UserAccessLevel] = access, _Type.Byte
-                attributes[_Attribute.AccessLevelEx] = access, _Type.UInt32
-                attributes[_Attribute.MinimumSamplingInterval] = 0.0, _Type.Double
-                attributes[_Attribute.Historizing] = self.historizing, _Type.Boolean
-            case _Class.Method:
-                allowed = self.executable and (operator or not self.command)
-                attributes[_Attribute.Executable] = self.executable, _Type.Boolean
-                attributes[_Attribute.UserExecutable] = allowed, _Type.Boolean
-            case _:
-                attributes[_Attribute.IsAbstract] = self.abstract, _Type.Boolean
-        if self.node_class is _Class.ReferenceType:
-            attributes[_Attribute.Symmetric] = self.symmetric, _Type.Boolean
-        if self.inverse_name:
-            attributes[_Attribute.InverseName] = localized(self.inverse_name), _Type.LocalizedText
-        return attributes
+    def links_of(self, kinds: Container[Key | None], forward: Container[bool]) -> list[Links]:
+        return [links for links in self.links() if links.forward in forward and links.type in kinds]

@@ -12,7 +12,6 @@ from gateway.core.owners import Owner, OwnerType
 from gateway.core.tags import Scale, Tag
 from gateway.core.values import Value
 from gateway.opcua.nodes.arguments import declared_arguments
-from gateway.opcua.nodes.members import Member
 from gateway.opcua.nodes.node import Ids, Node, localized
 from gateway.opcua.nodes.sources import ValueSource, stamped
 from gateway.opcua.nodes.wire import (
@@ -43,11 +42,11 @@ class PlantValues:
         self.configured_at = time.time()
         """The source time of ranges, units and all else that only a reload changes."""
 
-    def fill(self, node: Node, member: Member, owner_type: OwnerType, owner: Owner | None) -> None:
-        """Without an owner, the node is a member of the type, and its value is null."""
+    def fill(self, node: Node, name: str, described: Owner | OwnerType) -> None:
+        """`name` is that of the tag or command. In an ObjectType, a value is null."""
         if node.node_class is ua.NodeClass.Object:
             return
-        name, described = member.needs[0], owner or owner_type
+        owner = described if isinstance(described, Owner) else None
         if node.node_class is ua.NodeClass.Method:
             node.command, node.executable = described.commands[name], True
             node.description = node.command.description

@@ -7,11 +7,13 @@ from asyncua import ua
 
 from gateway.core.plant import Plant
 from gateway.opcua import limits
+from gateway.opcua.nodes.attributes import attribute_source
 from gateway.opcua.nodes.history_members import aggregate_links
 from gateway.opcua.nodes.index_range import part_of
 from gateway.opcua.nodes.node import Ids, Key, Node, Target
 from gateway.opcua.nodes.plant_nodes import PlantNodes
 from gateway.opcua.nodes.plant_values import PlantValues
+from gateway.opcua.nodes.roots import Roots
 from gateway.opcua.nodes.server_object import ServerObject
 from gateway.opcua.nodes.sources import ValueSource
 from gateway.opcua.nodes.standard import StandardNodes, subtypes
@@ -23,12 +25,17 @@ class AddressSpace:
     def __init__(self, plant: Plant, server: ServerObject, *, numbers_32_bit: bool) -> None:
         self._standard = StandardNodes(server)
         self._values = PlantValues(server.has_history, numbers_32_bit=numbers_32_bit)
-        self._plant = PlantNodes(plant, self._values)
-        self._read_before: dict[Target, ValueSource] = {}
+        self.roots = Roots(plant)
+        self._plant = PlantNodes(self.roots, self._values)
+        self.reloads = 0
+        self.tags_read_before: dict[Key | None, ValueSource] = {}
+        """Where their whole values come from. A DCS that polls asks for the same tags again."""
 
     def note_reload(self) -> None:
+        self.reloads += 1
         self._values.configured_at = time.time()
-        self._read_before.clear()
+        self.roots.note_reload()
+        self.tags_read_before.clear()
 
     def find(self, key: Key | None) -> Node | None:
         if isinstance(key, str):
@@ -48,17 +55,17 @@ class AddressSpace:
         return node
 
     def source_of(self, target: Target) -> ValueSource:
-        """A DCS that polls asks for the same tags again and again, so their sources are kept."""
-        if source := self._read_before.get(target):
-            return source
+        """Like `resolve`, and it fills `tags_read_before`."""
         node, source = self.resolve(target)
-        if node.tag and source is node.value and len(self._read_before) < limits.TAGS_REMEMBERED:
-            self._read_before[target] = source
+        if node.tag and source is node.value:
+            self.tags_read_before[node.key] = source
+            if len(self.tags_read_before) > limits.TAGS_REMEMBERED:
+                self.tags_read_before.clear()
         return source
 
     def resolve(self, target: Target) -> tuple[Node, ValueSource]:
         node = self.get(target.key)
-        source = node.source(target.attribute, operator=target.operator)
+        source = attribute_source(node, target.attribute, operator=target.operator)
         if target.encoding:
             if source is not node.value or node.data_type not in subtypes(Ids.Structure):
                 raise ua.uaerrors.BadDataEncodingInvalid

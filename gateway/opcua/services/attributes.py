@@ -3,10 +3,12 @@
 from asyncua import ua
 
 from gateway.common.budget import Budget, Steps
+from gateway.opcua.nodes.attributes import has_attribute
 from gateway.opcua.nodes.node import Target, key_of
 from gateway.opcua.nodes.space import AddressSpace
 from gateway.opcua.nodes.wire import timestamp_filter
-from gateway.opcua.services.request import each
+from gateway.opcua.services.request import each, encoded
+from gateway.opcua.services.runs import Run, each_run
 from gateway.opcua.services.session import Session
 
 errors = ua.uaerrors
@@ -22,19 +24,32 @@ class Attributes:
         if not asked.MaxAge >= 0:
             raise errors.BadMaxAgeInvalid
 
-        def read_one(wanted: ua.ReadValueId) -> bytes:
-            source = self._space.source_of(target_of(wanted, session))
-            data = source.encode(source.read(source.subject)).data
-            trim = timestamp_filter(asked.TimestampsToReturn, wanted.AttributeId)
-            return trim(data) if trim else data
+        def read_run(run: Run) -> Steps[list[bytes]]:
+            target, values = target_of(run.first, session), []
+            is_whole_value = target == Target(target.key, ua.AttributeIds.Value)
+            read_before = self._space.tags_read_before if is_whole_value else {}
+            trim = timestamp_filter(asked.TimestampsToReturn, target.attribute)
+            for key in run.keys:
+                known = read_before.get(key)
+                try:
+                    read, subject, encode, _ = known or self._space.source_of(
+                        Target(key, *target[1:])
+                    )
+                except ua.UaStatusCodeError as error:
+                    values.append(encoded(ua.DataValue(StatusCode=ua.StatusCode(error.code))))
+                else:
+                    data = encode(read(subject)).data
+                    values.append(trim(data) if trim else data)
+                # Tags that were read before are so quick that a whole run of them is one step.
+                if not known:
+                    yield
+            return values
 
-        return self._budget.while_fresh(
-            lambda: each(asked.NodesToRead, read_one, lambda code: ua.DataValue(StatusCode=code))
-        )
+        return self._budget.while_fresh(lambda: each_run(asked.NodesToRead, read_run))
 
     def write(self, _: Session, asked: ua.WriteParameters) -> Steps[bytes]:
         def refuse(wanted: ua.WriteValue) -> None:
-            known = self._space.get(key_of(wanted.NodeId)).has_attribute(wanted.AttributeId)
+            known = has_attribute(self._space.get(key_of(wanted.NodeId)), wanted.AttributeId)
             raise errors.BadNotWritable if known else errors.BadAttributeIdInvalid
 
         return each(asked.NodesToWrite, refuse)

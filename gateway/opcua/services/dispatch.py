@@ -23,7 +23,9 @@ from gateway.opcua.services.attributes import Attributes
 from gateway.opcua.services.discovery import Discovery
 from gateway.opcua.services.methods import Methods
 from gateway.opcua.services.monitoring import Monitoring
+from gateway.opcua.services.paths import Paths
 from gateway.opcua.services.request import Request, encoded
+from gateway.opcua.services.runs import decode_runs
 from gateway.opcua.services.session import Session
 from gateway.opcua.services.sessions import Sessions
 from gateway.opcua.services.stoppable import Stoppable
@@ -75,7 +77,7 @@ class Dispatcher:
             "Call": self._methods.call_anonymously,
             "Browse": views.browse,
             "BrowseNext": views.browse_next,
-            "TranslateBrowsePathsToNodeIds": views.translate,
+            "TranslateBrowsePathsToNodeIds": Paths(space).translate,
             "RegisterNodes": views.register,
             "UnregisterNodes": views.unregister,
             "CreateSubscription": monitoring.subscribe,
@@ -216,8 +218,9 @@ def _publish(request: Request, session: Session, asked: ua.PublishParameters) ->
 
 def _parameters(service: str, body: ForwardBuffer) -> Steps[Any]:
     structure = getattr(ua, f"{service}Parameters", CloseSessionParameters)
+    decode_array = decode_runs if service in ("Read", "Browse") else None
     try:
-        return (yield from decode_in_steps(structure, body))
+        return (yield from decode_in_steps(structure, body, decode_array))
     except ua.uaerrors.BadTooManyOperations:
         raise
     # asyncua's decoder answers malformed input with almost any kind of exception.

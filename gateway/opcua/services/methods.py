@@ -9,13 +9,12 @@ from gateway.common.budget import Steps
 from gateway.core.commands import Command, Operations
 from gateway.core.errors import InputError, RunError
 from gateway.core.text import blanked
-from gateway.opcua import limits
 from gateway.opcua.access.guard import Guard
 from gateway.opcua.access.refusal import RefusalError
 from gateway.opcua.nodes.arguments import WrongArgumentsError, input_values, output_values
 from gateway.opcua.nodes.node import Ids, Node, key_of
 from gateway.opcua.nodes.space import AddressSpace
-from gateway.opcua.services.request import Request, array, check_count, each, encoded
+from gateway.opcua.services.request import Request, array, check_count, check_size, each, encoded
 from gateway.opcua.services.server_methods import call_on_server
 from gateway.opcua.services.session import Session
 
@@ -55,8 +54,7 @@ class Methods:
                         raise errors.BadResourceUnavailable from None
             results.append(encoded(result))
             size += len(results[-1])
-            if size > limits.RESPONSE_SIZE:
-                raise errors.BadResponseTooLarge
+            check_size(size)
         return array(results) + request.diagnostics(causes)
 
     def _call_without_rights(

@@ -91,6 +91,11 @@ def check_count(operations: Sequence[Any] | None) -> None:
         raise ua.uaerrors.BadTooManyOperations
 
 
+def check_size(of_results: int) -> None:
+    if of_results > limits.RESPONSE_SIZE:
+        raise ua.uaerrors.BadResponseTooLarge
+
+
 def each(
     operations: Sequence[Any],
     perform: Callable[[Any], Any],
@@ -111,7 +116,6 @@ def each(
             result = failed(ua.StatusCode(error.code))
         results.append(result if isinstance(result, bytes) else struct_to_binary(result))
         size += len(results[-1])
-        if size > limits.RESPONSE_SIZE:
-            raise ua.uaerrors.BadResponseTooLarge
+        check_size(size)
         yield
     return array(results) + NO_DIAGNOSTICS

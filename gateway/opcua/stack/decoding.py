@@ -18,7 +18,8 @@ ua_binary.MAX_RESHAPE_ELEMENTS = 0
 
 _DECODED_AT_ONCE = 1024
 
-_Decoder = Callable[["ForwardBuffer"], Any]
+Decoder = Callable[["ForwardBuffer"], Any]
+ArrayDecoder = Callable[[Decoder, "ForwardBuffer"], Steps[list[Any]]]
 
 
 class ForwardBuffer(Buffer):  # type: ignore[misc]
@@ -30,11 +31,17 @@ class ForwardBuffer(Buffer):  # type: ignore[misc]
         content: bytes = Buffer.read(self, size)
         return content
 
+    @property
+    def whole(self) -> bytes:
+        """With the bytes before `cur_pos`."""
+        content: bytes = self._data
+        return content
+
     def copy(self, size: int = -1) -> "ForwardBuffer":
         size = self._size if size == -1 else min(size, self._size)
         return ForwardBuffer(self._data, self._cur_pos, size)
 
-    def decode(self, decoder: _Decoder) -> Any:
+    def decode(self, decoder: Decoder) -> Any:
         """Decode one step's worth. To the decoder, anything longer looks cut off."""
         hidden = max(len(self) - limits.OPERATION_SIZE, 0)
         self._size -= hidden
@@ -54,33 +61,38 @@ class CloseSessionParameters:
 class _Field(NamedTuple):
     name: str
     is_array: bool
-    decode: _Decoder
+    decode: Decoder
     """For an array, one element."""
 
 
-def decode_in_steps(structure: type, body: ForwardBuffer) -> Steps[Any]:
+def decode_in_steps(
+    structure: type, body: ForwardBuffer, decode_array: ArrayDecoder | None = None
+) -> Steps[Any]:
     """Like `struct_from_binary`, with a step for each element of the structure's arrays.
 
     A null array becomes an empty one. A number that its enumeration does not have becomes None,
     so that the service can answer with the status that the standard has for it.
     """
-    if len(body) <= _DECODED_AT_ONCE:
+    if len(body) <= _DECODED_AT_ONCE and not decode_array:
         return _decode_structure(structure, body)
     values = {}
     for name, is_array, decoder in _fields_of(structure):
-        values[name] = (yield from _array(decoder, body)) if is_array else body.decode(decoder)
+        if is_array:
+            values[name] = yield from (decode_array or _array)(decoder, body)
+        else:
+            values[name] = body.decode(decoder)
     return structure(**values)
 
 
-def _array(decoder: _Decoder, body: ForwardBuffer) -> Steps[list[Any]]:
+def _array(decoder: Decoder, body: ForwardBuffer) -> Steps[list[Any]]:
     elements = []
-    for _ in range(_count(body)):
+    for _ in range(array_length(body)):
         elements.append(body.decode(decoder))
         yield
     return elements
 
 
-def _count(body: ForwardBuffer) -> int:
+def array_length(body: ForwardBuffer) -> int:
     count: int = ua_binary.Primitives.Int32.unpack(body)
     if count > len(body):
         raise ua.UaError("an array that is longer than its message")
@@ -91,7 +103,7 @@ def _count(body: ForwardBuffer) -> int:
 
 def _decode_structure(structure: type, body: ForwardBuffer) -> Any:
     values = {
-        name: [decode(body) for _ in range(_count(body))] if is_array else decode(body)
+        name: [decode(body) for _ in range(array_length(body))] if is_array else decode(body)
         for name, is_array, decode in _fields_of(structure)
     }
     return structure(**values)
@@ -108,7 +120,7 @@ def _fields_of(structure: type) -> list[_Field]:
     return found
 
 
-def _corrected(kind: Any) -> _Decoder | None:
+def _corrected(kind: Any) -> Decoder | None:
     """None where asyncua's own decoder, which is quicker, gives the same."""
     if not isinstance(kind, type) or hasattr(ua.VariantType, kind.__name__):
         return None
