@@ -1,7 +1,6 @@
 """The gateway as a process: signals in, readiness and the watchdog out."""
 
 import asyncio
-import gc
 import logging
 import resource
 import signal
@@ -13,6 +12,7 @@ from gateway.config.kept import config_problem
 from gateway.config.site import Site
 from gateway.core.errors import InputError, RunError
 from gateway.daemon.gateway import Gateway
+from gateway.daemon.memory import keep_freeing_memory, settle_after_start
 from gateway.daemon.rereading import reread
 from gateway.daemon.systemd import notify
 
@@ -40,17 +40,12 @@ async def serve(site: Site, member: str | None = None) -> None:
             log.info("Stopped on %s, before the start was complete", stop.result().name)
             return
         group = await stack.enter_async_context(asyncio.TaskGroup())
-        # Objects made at start-up stay for good. Scanning them again would only pause polling.
-        gc.collect()
-        gc.freeze()
-        # Readings leave no reference cycles, so frequent collections would waste CPU.
-        gc.set_threshold(50_000)
-        gc.enable()
+        settle_after_start()
         _notify_ready(gateway)
-        reloading = group.create_task(_keep_reloading(gateway, reload_wanted))
+        for chore in _keep_reloading(gateway, reload_wanted), keep_freeing_memory():
+            stack.callback(group.create_task(chore).cancel)
         log.info("Stopping on %s", (await stop).name)
         notify("STOPPING=1")
-        reloading.cancel()
     log.info("Stopped")
 
 

@@ -1,0 +1,46 @@
+"""Keeps the daemon's memory level, at little cost."""
+
+import asyncio
+import ctypes
+import gc
+import platform
+import time
+
+_SHORTEST_REST = 10.0
+_SHARE_OF_CPU = 0.0002
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_LARGE_BLOCK = 2**20
+
+# Other C libraries give memory back by themselves.
+_glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
+
+
+def settle_after_start() -> None:
+    # Objects made at start-up stay for good. Scanning them again would only pause polling.
+    gc.collect()
+    gc.freeze()
+    # Readings leave no reference cycles, so frequent collections would waste CPU.
+    gc.set_threshold(50_000)
+    gc.enable()
+    if _glibc:
+        # mallopt(3): glibc raises both limits to fit the largest block that it has seen.
+        # It would then keep such blocks for good, as the 16 MiB of a password's hash.
+        _glibc.mallopt(_M_MMAP_THRESHOLD, _LARGE_BLOCK)
+        _glibc.mallopt(_M_TRIM_THRESHOLD, 2 * _LARGE_BLOCK)
+
+
+def free_memory() -> None:
+    # Each client that leaves, and each reload, leaves objects that refer to one another.
+    # By itself, Python finds them late, and almost never if they had lived for long.
+    gc.collect()
+    if _glibc:
+        # By itself, glibc gives back only what is free at the very end of the heap.
+        _glibc.malloc_trim(0)
+
+
+async def keep_freeing_memory() -> None:
+    """It takes longer on a large site, and so is done less often there."""
+    while True:
+        began = time.thread_time()
+        free_memory()
+        await asyncio.sleep(max((time.thread_time() - began) / _SHARE_OF_CPU, _SHORTEST_REST))

@@ -1,0 +1,65 @@
+"""Each runs in a process of its own, since it changes how that process keeps its memory."""
+
+import subprocess
+import sys
+
+PREAMBLE = """
+import asyncio, gc, hashlib, weakref
+import psutil
+from gateway.daemon import memory
+
+def heap():
+    used = psutil.Process().memory_info()
+    return (used.rss - used.shared) / 2**20
+
+memory.settle_after_start()
+"""
+
+
+def printed_by(code):
+    command = [sys.executable, "-c", PREAMBLE + code]
+    return float(subprocess.run(command, capture_output=True, text=True, check=True).stdout)
+
+
+def test_logins_leave_nothing_of_their_hashes_behind():
+    code = """
+before = heap()
+for _ in range(3):
+    hashlib.scrypt(b"password", salt=b"salt", n=2**14, r=8, p=1)
+print(heap() - before)
+"""
+    assert printed_by(code) < 4
+
+
+def test_free_memory_in_the_middle_of_the_heap_is_given_back():
+    code = """
+before = heap()
+blocks = [bytearray(b"x") * 100_000 for _ in range(300)][::100]
+blocks.append(bytearray(b"x") * 100_000)
+del blocks[1]
+memory.free_memory()
+print(heap() - before)
+"""
+    assert printed_by(code) < 4
+
+
+def test_a_client_that_stayed_for_long_is_freed_when_it_has_left():
+    code = """
+class Session:
+    pass
+
+async def main():
+    memory._SHORTEST_REST, memory._SHARE_OF_CPU = 0.01, 1
+    freeing = asyncio.create_task(memory.keep_freeing_memory())
+    session = Session()
+    session.publisher, left = [session], weakref.ref(session)
+    await asyncio.sleep(0)
+    del session
+    async with asyncio.timeout(30):
+        while left():
+            await asyncio.sleep(0.01)
+    print(1)
+
+asyncio.run(main())
+"""
+    assert printed_by(code)
