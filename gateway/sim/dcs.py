@@ -53,10 +53,18 @@ class SimulatedDcs:
         signal = point.spec.signal
         return signal.unit.to_base(_raw(point, value) * signal.scale + signal.offset)
 
+    def raw_value(self, node: NodeAddress) -> float:
+        return self._raw.get(node, 0)
+
+    def hang_up(self) -> None:
+        """On every client, while it serves."""
+        for client in list(self._server.bserver.clients):
+            client.transport.abort()
+
     @asynccontextmanager
     async def serving(self, port: int, certificate: Path) -> AsyncIterator[dict[str, str]]:
         """Gives the settings that connect to it. With `port` 0, any free port is taken."""
-        server = Server()
+        server = self._server = Server()
         await server.init()
         await server.set_application_uri(_URI)
         server.set_endpoint(f"opc.tcp://{_HOST}:{port}")
@@ -101,7 +109,7 @@ class SimulatedDcs:
                 server.set_attribute_value_callback(node, lambda *_, read=read: read())
 
     def _read(self, device: str, node: NodeAddress, kind: NodeType) -> ua.DataValue:
-        raw = self._raw.get(node, 0)
+        raw = self.raw_value(node)
         value = ua.Variant(raw if kind.is_float else int(raw), ua.VariantType(kind.type_id))
         status = ua.StatusCodes.BadNoCommunication if device in self.silent else 0
         return ua.DataValue(value, ua.StatusCode(status))

@@ -166,13 +166,13 @@ class RawClient:
 
 
 @asynccontextmanager
-async def raw_client(port):
+async def raw_client(port, **session):
     reader, writer = await asyncio.open_connection("127.0.0.1", port)
     client, receiving = RawClient(reader, writer), None
     try:
         await client.open_channel()
         receiving = asyncio.create_task(client.receive())
-        await client.open_session()
+        await client.open_session(**session)
         yield client
     finally:
         if receiving:

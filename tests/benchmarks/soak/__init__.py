@@ -1,0 +1,1 @@
+"""The soak. `__main__.py` runs it."""
