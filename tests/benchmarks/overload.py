@@ -26,8 +26,8 @@ import uvloop
 from asyncua import ua
 
 from gateway.core.totals.calendar import Calendar
-from tests.benchmarks.books import balances_of, copy_to_all_meters, count_one_meter
 from tests.benchmarks.measure import give_own_core
+from tests.benchmarks.old_folders import balances_of, copy_to_all_meters, count_one_meter
 from tests.benchmarks.workload import TAGS, Workload
 from tests.modbus.server.serving import connected, framed, read_request
 from tests.support.daemon import Daemon, running
