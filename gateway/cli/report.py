@@ -67,7 +67,7 @@ def report(
     from gateway.cli.report_times import times_asked
     from gateway.cli.running_site import running_site
     from gateway.common.month_table import month_rows
-    from gateway.common.spreadsheet import csv_lines
+    from gateway.common.spreadsheet import csv_pieces
     from gateway.store.offline import viewing
 
     if as_html and (as_csv or sections or month is None):
@@ -86,9 +86,9 @@ def report(
         elif month and not sections:
             rows = month_rows(found.statements(first_day))
             title = f"Monthly report {first_day:%Y-%m} ({calendar.timezone})"
-            _write(csv_lines(rows)) if as_csv else _print(title, rows)
+            _write(csv_pieces(rows)) if as_csv else _print(title, rows)
         elif as_csv:
-            _write(csv_lines(found.one_table(sections or ("days",))))
+            _write(csv_pieces(found.one_table(sections or ("days",))))
         else:
             for section in dict.fromkeys(sections or _USUAL_SECTIONS):
                 _print(f"{section.title()}, {times.title}", found.table(section))
@@ -112,7 +112,6 @@ def _print(title: str, table: Iterable[tuple[object, ...]]) -> None:
 
 
 def _write(pieces: Iterable[str]) -> None:
-    """As UTF-8. In a container, the output often has no buffer of its own."""
-    pieces = iter(pieces)
-    while chunk := "".join(islice(pieces, _LINES_AT_ONCE)):
-        sys.stdout.buffer.write(chunk.encode())
+    """As UTF-8, whatever the locale."""
+    for piece in pieces:
+        sys.stdout.buffer.write(piece.encode())

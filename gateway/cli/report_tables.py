@@ -7,7 +7,7 @@ from functools import cache
 
 from gateway.cli.report_minutes import minutes_table
 from gateway.cli.report_times import Times
-from gateway.common.span_table import SPAN_COLUMNS, local_time, span_row, utc_offset
+from gateway.common.span_table import SPAN_COLUMNS, local_time, span_rows, utc_offset
 from gateway.config.problems import suggest
 from gateway.config.site import Site
 from gateway.core.errors import InputError
@@ -81,8 +81,8 @@ class Report:
                 first = (
                     self._calendar.period_at(kind, start)[0] if kind is SpanKind.MONTH else start
                 )
-                for span in self._queries.spans(name, kind, first, end):
-                    yield span_row(name, span, self._calendar)
+                spans = self._queries.spans(name, kind, first, end)
+                yield from span_rows(name, spans, self._calendar)
 
     def _gaps(self) -> Table:
         calendar = self._calendar
@@ -97,7 +97,7 @@ class Report:
             "indicated (m3)",
         )
         for meter in self._meters:
-            for gap in self._reader.gaps(meter, self._account(meter), *self._range):
+            for gap in self._reader.each_gap(meter, self._account(meter), *self._range):
                 yield (
                     meter,
                     local_time(gap.start, calendar),

@@ -1,7 +1,8 @@
 """Periods and batches as rows, for reports and downloads."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
+from itertools import chain
 
 from gateway.common.spreadsheet import write_csv
 from gateway.core.totals.balance_spans import BalanceSpan
@@ -17,65 +18,87 @@ SPAN_COLUMNS = (
 )
 
 
+Row = tuple[object, ...]
+# The start, the end, and the offset from UTC.
+_Times = tuple[str, str, float]
+
+
 def spans_csv(meter: str, spans: Iterable[Span | BalanceSpan], calendar: Calendar) -> str:
-    return write_csv([SPAN_COLUMNS, *(span_row(meter, span, calendar) for span in spans)])
+    return write_csv(chain([SPAN_COLUMNS], span_rows(meter, spans, calendar)))
 
 
-def span_row(meter: str, span: Span | BalanceSpan, calendar: Calendar) -> tuple[object, ...]:
-    if isinstance(span, BalanceSpan):
-        return _balance_row(meter, span, calendar)
-    amounts, adjustment = span.amounts, span.adjusted_by
-    mass = round(amounts.mass, 6)
+def span_rows(name: str, spans: Iterable[Span | BalanceSpan], calendar: Calendar) -> Iterator[Row]:
+    times_of = _times_in(calendar)
+    for span in spans:
+        row = _balance_row if isinstance(span, BalanceSpan) else _meter_row
+        yield row(name, span, times_of(span.start, span.end))  # type: ignore[arg-type]
+
+
+def _meter_row(meter: str, span: Span, times: _Times) -> Row:
+    kind, _, _, amounts, temperature, density, _, number, closed, later, _, label, who, error = span
+    mass, volume, reverse, uncertain, unmeasured = amounts[:5]
+    adjustment, rounded_mass = span.adjusted_by, _rounded(mass, 1e6)
+    start, end, offset = times
     # Rounding takes much of a long report's time, and many of these are zero.
     return (
         meter,
-        f"{span.kind.value} {span.number}" if span.number else span.kind.value,
-        *_times(span.start, span.end, calendar),
-        "closed" if span.closed else "open",
-        mass,
-        round(amounts.volume, 6),
-        amounts.reverse_mass and round(amounts.reverse_mass, 6),
-        amounts.uncertain_mass and round(amounts.uncertain_mass, 6),
-        amounts.unmeasured_time and round(amounts.unmeasured_time, 3),
-        span.temperature and round(span.temperature, 3),
-        span.density and round(span.density, 3),
-        adjustment and round(adjustment, 6),
-        round(amounts.mass + adjustment, 6) if adjustment else mass,
-        span.adjustment.volume and round(span.adjustment.volume, 6),
+        f"{kind.value} {number}" if number else kind._value_,
+        start,
+        end,
+        offset,
+        "closed" if closed else "open",
+        rounded_mass,
+        _rounded(volume, 1e6),
+        reverse and _rounded(reverse, 1e6),
+        uncertain and _rounded(uncertain, 1e6),
+        unmeasured and _rounded(unmeasured, 1e3),
+        temperature and _rounded(temperature, 1e3),
+        density and _rounded(density, 1e3),
+        adjustment and _rounded(adjustment, 1e6),
+        _rounded(span.corrected, 1e6) if adjustment else rounded_mass,
+        later.volume and _rounded(later.volume, 1e6),
         span.status,
         span.remark,
-        span.label,
-        span.operator,
-        span.uncertainty and round(span.uncertainty, 3),
+        label,
+        who,
+        error and _rounded(error, 1e3),
         "",
     )
 
 
-def _balance_row(name: str, span: BalanceSpan, calendar: Calendar) -> tuple[object, ...]:
-    # Adding 0.0 turns -0.0 into 0.0.
+def _balance_row(name: str, span: BalanceSpan, times: _Times) -> Row:
     cells = {
-        "mass (kg)": round(span.mass, 6) + 0.0,
-        "adjustment (kg)": round(span.adjusted_by, 6) + 0.0,
-        "corrected (kg)": round(span.corrected, 6) + 0.0,
+        "mass (kg)": _rounded(span.mass, 1e6),
+        "adjustment (kg)": _rounded(span.adjusted_by, 1e6),
+        "corrected (kg)": _rounded(span.corrected, 1e6),
         "status": span.status,
         "remark": span.remark,
-        "uncertainty (kg)": span.uncertainty and round(span.uncertainty, 3),
+        "uncertainty (kg)": span.uncertainty and _rounded(span.uncertainty, 1e3),
         "verdict": span.verdict,
     }
     state = "closed" if span.closed else "open"
-    first = name, span.kind.value, *_times(span.start, span.end, calendar), state
+    first = name, span.kind.value, *times, state
     return *first, *map(cells.get, SPAN_COLUMNS[len(first) :])
 
 
-# All meters have the same periods. A year has 8,760 hours.
-@lru_cache(maxsize=16384)
-def _times(start: float, end: float, calendar: Calendar) -> tuple[str, str, float]:
-    return local_time(start, calendar), local_time(end, calendar), utc_offset(start, calendar)
+def _rounded(number: float, parts: float) -> float:
+    """To so many parts of one. This takes half the time of `round`, and never gives -0.0."""
+    return (number * parts + 0.5) // 1 / parts
+
+
+@lru_cache(maxsize=1)
+def _times_in(calendar: Calendar) -> Callable[[float, float], _Times]:
+    # All meters have the same periods. A year has 8,760 hours.
+    @lru_cache(maxsize=16384)
+    def times_of(start: float, end: float) -> _Times:
+        return local_time(start, calendar), local_time(end, calendar), utc_offset(start, calendar)
+
+    return times_of
 
 
 def local_time(utc: float, calendar: Calendar) -> str:
     """Spreadsheets take this for a date only without an offset, which so gets its own column."""
-    return f"{calendar.local(utc):%Y-%m-%d %H:%M:%S}"
+    return calendar.local(utc).isoformat(" ")[:19]
 
 
 def utc_offset(utc: float, calendar: Calendar) -> float:

@@ -1,27 +1,51 @@
-"""CSV that opens cleanly in a spreadsheet."""
+"""CSV that opens cleanly in a spreadsheet. Encode it as UTF-8.
+
+Give numbers as numbers, so that negative ones stay so. All rows have the same length.
+"""
 
 import csv
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import islice, repeat
 from types import SimpleNamespace
 
-Row = Iterable[object]
+Row = Sequence[object]
 
 # Without it, Excel reads the file in the host's own code page.
 _BYTE_ORDER_MARK = "\ufeff"
+_ROWS_AT_ONCE = 250
 
 
 def write_csv(rows: Iterable[Row]) -> str:
-    """Encode the result as UTF-8. Give numbers as numbers, so that negative ones stay so."""
-    return "".join(csv_lines(rows))
+    return "".join(csv_pieces(rows))
 
 
-def csv_lines(rows: Iterable[Row]) -> Iterator[str]:
+def csv_pieces(rows: Iterable[Row]) -> Iterator[str]:
     yield _BYTE_ORDER_MARK
-    # A writer returns what its file's `write` returns.
-    line = csv.writer(SimpleNamespace(write=str)).writerow
-    for row in rows:
-        yield line([_never_a_formula(cell) if isinstance(cell, str) else cell for cell in row])
+    rows = iter(rows)
+    while some := [*islice(rows, _ROWS_AT_ONCE)]:
+        yield csv_lines(some)
 
 
-def _never_a_formula(text: str) -> str:
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+def csv_lines(rows: Sequence[Row]) -> str:
+    """Column by column, since most hold only numbers or only one value."""
+    columns = map(_fields, zip(*rows, strict=True))
+    return "\r\n".join([*map(",".join, zip(*columns, strict=True)), ""])
+
+
+def _fields(column: Sequence[object]) -> Iterable[str]:
+    if column[0] == column[-1] and column.count(column[0]) == len(column):
+        return repeat(_field(column[0]), len(column))
+    if type(column[0]) is float:
+        return [repr(cell) if type(cell) is float else _field(cell) for cell in column]
+    return map(_field, column)
+
+
+# All meters have the same times. A year has 8,760 hours.
+@lru_cache(maxsize=16384, typed=True)
+def _field(cell: object) -> str:
+    if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")):
+        cell = f"'{cell}"
+    # A writer returns what its file's `write` returns. It would quote an empty cell that is alone.
+    line: str = csv.writer(SimpleNamespace(write=str)).writerow((cell, None))
+    return line.removesuffix(",\r\n")

@@ -30,8 +30,8 @@ from gateway.store.finding import Found, find
 from gateway.store.journal import NewerFormat
 from gateway.store.ledgers import KILLED, Ledgers, Settings
 from gateway.store.offline import accounts_of
+from gateway.store.opening import reading
 from gateway.store.pair_mark import PairMark
-from gateway.store.reader import reading
 from gateway.store.sharing import PairStore
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,8 @@ from gateway.core.errors import RunError
 from gateway.store import schema
 from gateway.store.finding import CHECKED_WHOLE_UP_TO
 from gateway.store.folder import Identity, StateFolder, drafting_database, identity_of
-from gateway.store.reader import Reader, reading
+from gateway.store.opening import reading
+from gateway.store.reader import Reader
 from gateway.store.store import Store
 
 log = logging.getLogger(__name__)

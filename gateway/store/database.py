@@ -6,25 +6,24 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain
-from operator import attrgetter
 
 from gateway.core.totals.gaps import Gap
 from gateway.core.totals.membership import Membership
 from gateway.core.totals.records import AuditEntry, Rename, Setting
 from gateway.core.totals.spans import Adjustment, Correction, Span
-from gateway.store import schema
+from gateway.store import schema, span_rows
 from gateway.store.encoding import Numbered, StoredAccount, pack_membership
 from gateway.store.folder import Identity, StateFolder, drafting_database, identity_of
-from gateway.store.reader import Reader, index_of, wal_of
+from gateway.store.opening import index_of, wal_of
+from gateway.store.reader import Reader
 
 # A thread must win the interpreter lock back after each statement, which takes 5 ms when the
 # event loop is busy. So rows go many to a statement.
 _ROWS_AT_ONCE = 250
 
-_span_totals = attrgetter(*schema.SPAN_TOTALS)
-_TOTALS = ", ".join(schema.SPAN_TOTALS)
+_TOTALS = ", ".join(span_rows.TOTALS)
 _INSERT_SPAN = "INSERT OR IGNORE INTO periods (meter, kind, {})".format(
-    ", ".join(f'"{column}"' for column in schema.SPAN_COLUMNS)
+    ", ".join(f'"{column}"' for column in span_rows.COLUMNS)
 )
 
 Row = tuple[object, ...]
@@ -151,18 +150,21 @@ def _write(
 
 def _row(serial: int, meter: str, record: object) -> tuple[str, Row]:
     match record:
-        case Span(kind, start, end, amounts, temperature, density, doubt, number):
-            numbers = start, end, *_span_totals(amounts)
-            texts = record.label, record.operator, doubt
-            checksum = schema.span_checksum(numbers, "".join(texts))
-            rest = temperature, density, number, record.uncertainty, *texts, checksum
-            return _INSERT_SPAN, (meter, kind.value, *numbers, *rest)
+        case Span(kind):
+            return _INSERT_SPAN, (meter, kind.value, *span_rows.row_of(record))
         case Correction():
             columns = _quoted(Correction._fields)
             return f"REPLACE INTO corrections (serial, meter, {columns})", (serial, meter, *record)
         case Adjustment(kind, start, end, amounts):
             statement = f'REPLACE INTO adjustments (meter, kind, serial, start, "end", {_TOTALS})'
-            return statement, (meter, kind.value, serial, start, end, *_span_totals(amounts))
+            return statement, (
+                meter,
+                kind.value,
+                serial,
+                start,
+                end,
+                *span_rows.stored_totals(amounts),
+            )
         case Gap():
             return f"REPLACE INTO gaps (meter, {_quoted(Gap._fields)})", (meter, *record)
         case AuditEntry():

@@ -14,7 +14,7 @@ from gateway.core.totals.records import Rename, Setting
 from gateway.store.encoding import Numbered, StoredAccount, unpack_records
 from gateway.store.folder import StateFolder
 from gateway.store.journal import LARGEST_ROUNDING, JournalCopy, Page, Position, read_journal
-from gateway.store.reader import reading, wal_of
+from gateway.store.opening import reading, wal_of
 
 # Of a larger file only the totals are checked at the start. Each backup checks its other pages.
 CHECKED_WHOLE_UP_TO = 50_000_000

@@ -16,7 +16,7 @@ from gateway.common.errnos import explained
 from gateway.common.sqlite_errors import is_damage
 from gateway.core.errors import RunError
 from gateway.store import schema
-from gateway.store.reader import index_of, wal_of
+from gateway.store.opening import index_of, wal_of
 
 log = logging.getLogger(__name__)
 

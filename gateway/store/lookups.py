@@ -1,8 +1,10 @@
 """Reads the database for the running gateway, in a thread of its own."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import date
+from itertools import chain
+from operator import attrgetter
 from typing import TypeVar
 
 from gateway.common.books import Layout
@@ -14,8 +16,9 @@ from gateway.core.totals.balance_spans import BalanceSpan
 from gateway.core.totals.spans import Span, SpanKind
 from gateway.store.folder import StateFolder
 from gateway.store.ledgers import Ledgers
+from gateway.store.opening import reading
 from gateway.store.queries import Queries
-from gateway.store.reader import Reader, reading
+from gateway.store.reader import Reader
 from gateway.store.reporting import Order, made_apart
 
 T = TypeVar("T")
@@ -37,10 +40,17 @@ class Lookups:
         balances = self._plant.balances
         return [*sorted(self._ledgers().safe.keys() - balances.keys()), *balances]
 
-    async def recent_spans(self, meter: str, limit: int) -> list[Span]:
+    async def recent_spans(
+        self, meter: str, limit: int, kinds: Iterable[SpanKind] = SpanKind
+    ) -> list[Span]:
         """Closed periods and batches, newest first, up to `limit` of each kind."""
         account, calendar = self._account(meter), self._plant.calendar
-        return await self._read(lambda reader: reader.recent_spans(meter, account, calendar, limit))
+
+        def recent(reader: Reader) -> list[Span]:
+            by_kind = (reader.recent_spans(meter, account, kind, calendar, limit) for kind in kinds)
+            return sorted(chain(*by_kind), key=attrgetter("end"), reverse=True)
+
+        return await self._read(recent)
 
     async def day(self, meter: str, day: date) -> list[Span]:
         account, calendar = self._account(meter), self._plant.calendar

@@ -23,7 +23,8 @@ from gateway.store.finding import Found, find
 from gateway.store.folder import StateFolder
 from gateway.store.ledgers import go_on_from_copy
 from gateway.store.memberships import Memberships
-from gateway.store.reader import Reader, reading
+from gateway.store.opening import reading
+from gateway.store.reader import Reader
 from gateway.store.store import Changes, Store
 
 # A running gateway writes the database just after the journals.

@@ -1,7 +1,7 @@
 """The periods of meters and balances, as reports ask for them."""
 
 import math
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from functools import cache
 
@@ -16,9 +16,10 @@ from gateway.core.totals.spans import Correction, Span, SpanKind
 from gateway.core.totals.statement import Statement, day_line, statement
 from gateway.core.totals.tags import LONGEST_HOURS
 from gateway.store.finding import Found
-from gateway.store.reader import Reader
+from gateway.store.reader import ROWS_IN_PAGE, Reader
 
 _DAY = 86_400.0
+_SMALLEST_PAGE = 50
 
 
 class Queries:
@@ -59,8 +60,8 @@ class Queries:
 
     def spans(
         self, name: str, kind: SpanKind, start: float, end: float
-    ) -> Sequence[Span | BalanceSpan]:
-        """As `Reader.spans`. A balance has no batches."""
+    ) -> Iterable[Span | BalanceSpan]:
+        """As `Reader.each_span`. A balance has no batches."""
         if name not in self._memberships:
             return self._of_meter(name, kind, start, end)
         return [] if kind is SpanKind.BATCH else self._of_balance(name, kind, start, end)
@@ -70,7 +71,7 @@ class Queries:
         found = []
         for kind in kinds if balance in self._memberships else ():
             since = self._progress(balance).utc - (limit + 1) * LONGEST_HOURS[kind] * 3600
-            periods = self._of_balance(balance, kind, since, math.inf)
+            periods = [*self._of_balance(balance, kind, since, math.inf)]
             found += [period for period in reversed(periods) if period.closed][:limit]
         return sorted(found, key=lambda period: period.end, reverse=True)
 
@@ -136,21 +137,27 @@ class Queries:
     def _summed(self, name: str, kind: SpanKind, month: date) -> list[BalanceSpan]:
         membership = self._memberships[name]
         periods = {meter: self._in_month(meter, kind, month) for meter in membership.all_members}
-        return balance_spans(membership, periods, self._progress(name))
+        return [*balance_spans(membership, periods, self._progress(name))]
 
-    def _of_meter(self, meter: str, kind: SpanKind, start: float, end: float) -> list[Span]:
-        if account := self._account_of(meter):
-            return self._reader.spans(meter, account, kind, self._calendar, start, end)
-        return []
+    def _of_meter(
+        self, meter: str, kind: SpanKind, start: float, end: float, rows_in_page: int = ROWS_IN_PAGE
+    ) -> Iterable[Span]:
+        if not (account := self._account_of(meter)):
+            return []
+        calendar = self._calendar
+        return self._reader.each_span(meter, account, kind, calendar, start, end, rows_in_page)
 
-    def _of_balance(self, name: str, kind: SpanKind, start: float, end: float) -> list[BalanceSpan]:
+    def _of_balance(
+        self, name: str, kind: SpanKind, start: float, end: float
+    ) -> Iterator[BalanceSpan]:
         membership = self._memberships[name]
         # A new member's period starts later than the others'.
         margin = LONGEST_HOURS[kind] * 3600
         members = membership.all_members
-        periods = {m: self._of_meter(m, kind, start - margin, end + margin) for m in members}
+        page = max(ROWS_IN_PAGE // len(members), _SMALLEST_PAGE)
+        periods = {m: self._of_meter(m, kind, start - margin, end + margin, page) for m in members}
         summed = balance_spans(membership, periods, self._progress(name))
-        return [period for period in summed if start <= period.start < end]
+        return (period for period in summed if start <= period.start < end)
 
     def _progress(self, balance: str) -> Progress:
         accounts = map(self._account_of, self._memberships[balance].signs)

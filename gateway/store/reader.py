@@ -1,99 +1,29 @@
-"""Reads the database without changing it, whether or not the daemon has it open."""
+"""The queries on the database, of any schema."""
 
 import math
-import shutil
 import sqlite3
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
 from datetime import date
 from functools import cached_property
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+from operator import attrgetter
 
-from gateway.core.errors import RunError
 from gateway.core.totals.account import Account
 from gateway.core.totals.amounts import Totals
 from gateway.core.totals.calendar import Calendar
-from gateway.core.totals.gaps import Gap
+from gateway.core.totals.gaps import Gap, GapKey
 from gateway.core.totals.membership import Membership
 from gateway.core.totals.months import months_of, with_month
 from gateway.core.totals.records import AuditEntry
 from gateway.core.totals.spans import CORRECTED_KINDS, Adjustment, Correction, Span, SpanKind
-from gateway.store import format_1, schema
+from gateway.store import format_1, schema, span_rows
 from gateway.store.encoding import StoredAccount, unpack_membership
 
 _OF_ONE_KIND = "meter = :meter AND kind = :kind"
-_DAMAGED = "This row is damaged in the database, so its figures may be wrong. Check the disk."
-_AUDIT_PAGE = 1000
+ROWS_IN_PAGE = 1000
 _DAY = 86_400.0
 _OVER_A_MONTH = 32 * _DAY
-# Database File Format, 4.1: the magic number, for either byte order, and the version.
-_WAL_STARTS = bytes.fromhex("377f0682002de218"), bytes.fromhex("377f0683002de218")
-_WAL_HEADER_SIZE = 32
-# No release will get this far, so a higher number is a spoiled one.
-_HIGHEST_VERSION = 100
-
-
-def wal_of(database: Path) -> Path:
-    return database.with_name(f"{database.name}-wal")
-
-
-def index_of(database: Path) -> Path:
-    return database.with_name(f"{database.name}-shm")
-
-
-@contextmanager
-def reading(path: Path) -> Iterator["Reader"]:
-    """Raise sqlite3.DatabaseError for a damaged file, and RunError for a newer one."""
-    # Even a reader would make or rewrite the WAL and its index. That needs room and the right
-    # to write, and could leave them under this user's name.
-    before, at_rest = path.stat(), not _may_hold_pages(wal_of(path))
-    with ExitStack() as stack:
-        source, option = path, "immutable=1" if at_rest else "readonly_shm=1"
-        if not (at_rest or index_of(path).exists()):
-            source, option = Path(stack.enter_context(TemporaryDirectory()), path.name), ""
-            shutil.copyfile(path, source)
-            shutil.copyfile(wal_of(path), wal_of(source))
-        address = f"{source.absolute().as_uri()}?mode=ro&{option}"
-        connection = sqlite3.connect(address, uri=True, isolation_level=None)
-        stack.callback(connection.close)
-        try:
-            _recognise(connection, path, before.st_size)
-            connection.executescript(schema.USE_OF_MEMORY)
-            yield Reader(connection)
-        except UnicodeDecodeError:
-            # SQLite's own message quotes the spoiled bytes.
-            raise sqlite3.DatabaseError("its list of tables is spoiled") from None
-    if at_rest and path.stat().st_mtime_ns != before.st_mtime_ns:
-        raise RunError(f"The gateway started while {path} was being read. Try again.")
-
-
-def _may_hold_pages(wal: Path) -> bool:
-    """On any other WAL, a reader that may not write tries for ten seconds and then gives up."""
-    try:
-        with wal.open("rb") as file:
-            start = file.read(_WAL_HEADER_SIZE + 1)
-    except FileNotFoundError:
-        return False
-    page_size = int.from_bytes(start[8:12])
-    is_valid = start[:8] in _WAL_STARTS and page_size in [2**power for power in range(9, 17)]
-    return is_valid and len(start) > _WAL_HEADER_SIZE
-
-
-def _recognise(connection: sqlite3.Connection, path: Path, size: int) -> None:
-    if connection.execute("PRAGMA application_id").fetchone()[0] != schema.APPLICATION_ID:
-        raise sqlite3.DatabaseError("it is empty, or it is not rhogate's")
-    if size % connection.execute("PRAGMA page_size").fetchone()[0]:
-        raise sqlite3.DatabaseError("its end is cut off")
-    if not 1 <= (version := schema.version_of(connection)) <= _HIGHEST_VERSION:
-        raise sqlite3.DatabaseError("its header is spoiled")
-    if version > len(schema.MIGRATIONS):
-        raise RunError(
-            f"{path} was written by a newer rhogate (format {version}; this one reads up to "
-            f"{len(schema.MIGRATIONS)}), and is left untouched. Install the newer version."
-        )
+_start_of = attrgetter("start")
 
 
 class Reader:
@@ -117,7 +47,7 @@ class Reader:
         for table, columns in schema.columns().items():
             self._connection.execute(f"SELECT {_qualified(table, columns)} FROM {table} LIMIT 1")
         rows = self._connection.execute(f"SELECT {self._span_columns}")
-        if not all(map(_is_whole, rows)):
+        if not all(map(span_rows.is_whole, rows)):
             raise sqlite3.DatabaseError("a closed period does not match its checksum")
 
     def copy_to(self, target: sqlite3.Connection) -> None:
@@ -185,6 +115,30 @@ class Reader:
             found = [*self._uncounted_months(meter, account, calendar, start, end), *found]
         return [period for period in found if start <= period.start < end]
 
+    def each_span(
+        self,
+        meter: str,
+        account: Account,
+        kind: SpanKind,
+        calendar: Calendar,
+        start: float,
+        end: float,
+        rows_in_page: int = ROWS_IN_PAGE,
+    ) -> Iterator[Span]:
+        """The same as `spans`, with only a page of them in memory."""
+        query = (
+            f"SELECT start FROM periods WHERE {_OF_ONE_KIND} AND start > :start AND start < :end"
+            f" ORDER BY start LIMIT 1 OFFSET {rows_in_page}"
+        )
+        values, given_to = {"meter": meter, "kind": kind.value, "end": end}, -math.inf
+        while start < end:
+            next_page = self._connection.execute(query, values | {"start": start}).fetchall()
+            cut = next_page[0][0] if next_page else end
+            spans = self.spans(meter, account, kind, calendar, start, cut)
+            # A batch may touch two pages.
+            yield from spans[bisect_left(spans, given_to, key=_start_of) :]
+            start = given_to = cut
+
     def day(self, meter: str, account: Account, calendar: Calendar, day: date) -> list[Span]:
         """It has two parts if `periods` was changed in it."""
         start = calendar.start_of(day)
@@ -199,7 +153,7 @@ class Reader:
 
     def ticket(self, meter: str, account: Account, calendar: Calendar, number: int) -> Span | None:
         """The closed batch of that number."""
-        where = "AND number = :number"
+        where = "AND number = :number ORDER BY start DESC LIMIT 1"
         found = self._spans(meter, account, SpanKind.BATCH, calendar, where, number=number)
         return next((batch for batch in reversed(found) if batch.closed), None)
 
@@ -213,32 +167,30 @@ class Reader:
         return [Correction(*row) for row in rows]
 
     def recent_spans(
-        self, meter: str, account: Account, calendar: Calendar, limit: int
+        self, meter: str, account: Account, kind: SpanKind, calendar: Calendar, limit: int
     ) -> list[Span]:
-        """Closed and missed spans, newest first, up to `limit` of each kind."""
-        found = []
-        for kind in SpanKind:
-            spans = self._spans(
-                meter, account, kind, calendar, "ORDER BY start DESC LIMIT :n", n=limit
-            )
-            if kind is SpanKind.MONTH:
-                since = account.counted_to - (limit + 1) * _OVER_A_MONTH
-                spans[:0] = self._uncounted_months(meter, account, calendar, since, math.inf)
-            found += [span for span in reversed(spans) if span.closed][:limit]
-        return sorted(found, key=lambda span: span.end, reverse=True)
+        """Closed and missed spans, newest first."""
+        spans = self._spans(meter, account, kind, calendar, "ORDER BY start DESC LIMIT :n", n=limit)
+        if kind is SpanKind.MONTH:
+            since = account.counted_to - (limit + 1) * _OVER_A_MONTH
+            spans[:0] = self._uncounted_months(meter, account, calendar, since, math.inf)
+        return [span for span in reversed(spans) if span.closed][:limit]
 
     def gaps(self, meter: str, account: Account, start: float, end: float) -> list[Gap]:
-        rows = self._connection.execute(
-            f"SELECT {self._columns('gaps', Gap._fields)}"
-            ' WHERE meter = :meter AND start < :end AND coalesce(max(start, "end") >= :start, 1)'
-            " ORDER BY start, unmeasured_before",
-            {"meter": meter, "start": start, "end": end},
-        )
-        gaps = [Gap(*row) for row in rows]
+        """Those that touch this time, oldest first."""
+        return [*self.each_gap(meter, account, start, end)]
+
+    def each_gap(self, meter: str, account: Account, start: float, end: float) -> Iterator[Gap]:
+        """The same as `gaps`, with only a page of them in memory."""
         going_on = {gap.key for gap in account.state.gaps if gap.end is None}
-        return [
-            g.so_far(account.totals) if g.end is None and g.key in going_on else g for g in gaps
-        ]
+        near = start - schema.LONGEST_SHORT_GAP
+        query = f"SELECT DISTINCT start FROM gaps WHERE meter = ? AND {schema.IS_LONG_GAP}"
+        long = sorted(first for (first,) in self._connection.execute(query, [meter]))
+        earlier = [(first, math.nextafter(first, math.inf)) for first in long if first < near]
+        for first, last in (*earlier, (near, end)):
+            for gap in self._gaps(meter, first, last, reaching=start):
+                is_going_on = gap.end is None and gap.key in going_on
+                yield gap.so_far(account.totals) if is_going_on else gap
 
     def audit(self, start: float, end: float) -> Iterator[AuditEntry]:
         """In the order in which they were saved, whatever the clock said."""
@@ -249,11 +201,25 @@ class Reader:
         while first is not None:
             rows = self._connection.execute(
                 f"SELECT id, {', '.join(AuditEntry._fields)} FROM audit NOT INDEXED WHERE {within}"
-                f" AND id BETWEEN :first AND :last ORDER BY id LIMIT {_AUDIT_PAGE}",
+                f" AND id BETWEEN :first AND :last ORDER BY id LIMIT {ROWS_IN_PAGE}",
                 times | {"first": first, "last": last},
             ).fetchall()
             yield from (AuditEntry(*row[1:]) for row in rows)
             first = rows[-1][0] + 1 if rows else None
+
+    def _gaps(self, meter: str, first: float, last: float, reaching: float) -> Iterator[Gap]:
+        """Those that start from `first` up to `last`, and do not end before `reaching`."""
+        query = (
+            f"SELECT {self._columns('gaps', Gap._fields)} WHERE meter = ? AND start < ?"
+            ' AND coalesce(max(start, "end") >= ?, 1) AND (start, unmeasured_before) > (?, ?)'
+            f" ORDER BY start, unmeasured_before LIMIT {ROWS_IN_PAGE}"
+        )
+        after: GapKey | None = first, -math.inf
+        while after:
+            rows = self._connection.execute(query, (meter, last, reaching, *after))
+            page = [*map(Gap._make, rows)]
+            yield from page
+            after = page[-1].key if len(page) == ROWS_IN_PAGE else None
 
     def _spans(
         self,
@@ -267,20 +233,22 @@ class Reader:
         names = {"meter": meter, "kind": kind.value}
         query = f"SELECT {self._span_columns} WHERE {_OF_ONE_KIND} {where}"
         rows = self._connection.execute(query, names | values).fetchall()
-        by_start = {row[0]: _span(kind, row) for row in rows}
-        # The span may have closed since the account was read.
-        if (current := account.open_span(kind)) and current.start not in by_start:
+        spans = sorted(span_rows.spans_of(kind, rows), key=_start_of)
+        current, last = account.open_span(kind), spans[-1].start if spans else -math.inf
+        is_near = current and not values.get("end", math.inf) <= last < current.start
+        # It may have closed since the account was read.
+        if current and is_near and current.start not in map(_start_of, spans):
             # Its corrections are added below.
-            current = current._replace(by_hand=0.0)
-            by_start[current.start] = current.so_far(account.totals, account.counted_to)
-        spans = [by_start[start] for start in sorted(by_start)]
+            so_far = current._replace(by_hand=0.0).so_far(account.totals, account.counted_to)
+            insort(spans, so_far, key=_start_of)
         if kind is not SpanKind.BATCH:
             spans = list(calendar.with_missed(spans))
         if spans and self.version > 1:
             self._adjust(spans, names)
         if spans and kind in CORRECTED_KINDS:
             for correction in self.corrections(meter, spans[0].start, spans[-1].end):
-                spans = [span.with_correction(correction) for span in spans]
+                for place in _places(spans, correction.moment, correction.moment):
+                    spans[place] = spans[place].with_correction(correction)
         return spans
 
     def _uncounted_months(
@@ -303,19 +271,18 @@ class Reader:
 
     def _adjust(self, spans: list[Span], names: dict[str, str]) -> None:
         rows = self._connection.execute(
-            f'SELECT start, "end", {", ".join(schema.SPAN_TOTALS)} FROM adjustments'
-            f' WHERE {_OF_ONE_KIND} AND "end" >= :first',
-            names | {"first": spans[0].start},
+            f'SELECT start, "end", {", ".join(span_rows.TOTALS)} FROM adjustments'
+            f' WHERE {_OF_ONE_KIND} AND "end" >= :first AND start <= :last',
+            names | {"first": spans[0].start, "last": spans[-1].end},
         ).fetchall()
-        starts = [span.start for span in spans] if rows else []
         for start, end, *amounts in rows:
-            adjustment = Adjustment(spans[0].kind, start, end, _totals(amounts))
-            for place in range(max(bisect_right(starts, start) - 1, 0), bisect_right(starts, end)):
+            adjustment = Adjustment(spans[0].kind, start, end, Totals(*amounts))
+            for place in _places(spans, start, end):
                 spans[place] = spans[place].adjusted([adjustment])
 
     @cached_property
     def _span_columns(self) -> str:
-        return self._columns("periods", schema.SPAN_COLUMNS)
+        return self._columns("periods", span_rows.COLUMNS)
 
     def _columns(self, table: str, wanted: Iterable[str]) -> str:
         """A column that an older schema lacks is read as NULL."""
@@ -328,34 +295,12 @@ class Reader:
         return f"{', '.join(names)} FROM {table}"
 
 
+def _places(spans: Sequence[Span], start: float, end: float) -> range:
+    """Of the spans that may touch this time."""
+    first, last = (bisect_right(spans, moment, key=_start_of) for moment in (start, end))
+    return range(max(first - 1, 0), last)
+
+
 def _qualified(table: str, columns: Iterable[str]) -> str:
     """SQLite would take a quoted name that no column has for a string."""
     return ", ".join(f'{table}."{column}"' for column in columns)
-
-
-def _totals(amounts: Sequence[float]) -> Totals:
-    return Totals(*amounts)
-
-
-def _is_whole(row: Sequence[Any]) -> bool:
-    label, operator, doubt, checksum = row[-4:]
-    try:
-        is_old = doubt is checksum is None
-        return is_old or checksum == schema.span_checksum(row, label + operator + doubt)
-    except (TypeError, AttributeError):
-        return False
-
-
-def _span(kind: SpanKind, row: Sequence[Any]) -> Span:
-    start, end, *amounts, temperature, density, number, uncertainty, label, who, doubt, _ = row
-    passed = _totals(amounts)
-    if not _is_whole(row):
-        doubt = _DAMAGED
-    elif doubt is None:
-        doubt = format_1.period_doubt(passed, end - start)
-    return Span(
-        *(kind, start, end, passed, temperature, density, doubt, number),
-        label=str(label or ""),
-        operator=str(who or ""),
-        uncertainty=uncertainty,
-    )

@@ -2,11 +2,9 @@
 
 import sqlite3
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import closing
 from functools import cache
-from struct import Struct
-from typing import Any
 
 from gateway.store import format_1
 
@@ -16,14 +14,9 @@ APPLICATION_ID = 0x52484F47
 # And it would put a long statement's undo log into /tmp, which may be on another, full disk.
 USE_OF_MEMORY = "PRAGMA cache_size = -256; PRAGMA temp_store = MEMORY;"
 
-# The first fields of Totals, which the tables `periods` and `adjustments` have a column for.
-SPAN_TOTALS = "mass", "volume", "reverse_mass", "uncertain_mass", "unmeasured_time"
-SPAN_COLUMNS = (
-    *("start", "end", *SPAN_TOTALS, "temperature", "density", "number", "uncertainty"),
-    *("label", "operator", "doubt", "checksum"),
-)
-
-_SEALED = Struct("<7d")
+# Gaps are found by their start. The few that reach further than a day have an index of their own.
+LONGEST_SHORT_GAP = 86_400
+IS_LONG_GAP = f'coalesce("end" - start > {LONGEST_SHORT_GAP}, 1)'
 
 _SCHEMA_1 = f"""
     PRAGMA application_id = {APPLICATION_ID};
@@ -53,7 +46,7 @@ _SCHEMA_1 = f"""
 """
 
 # `periods` holds batches too. A row whose `doubt` is NULL was written under schema 1.
-_SCHEMA_2 = """
+_SCHEMA_2 = f"""
     DROP TABLE totals;
     DROP TABLE standings;
     CREATE TABLE accounts (meter TEXT PRIMARY KEY, record BLOB NOT NULL);
@@ -86,6 +79,7 @@ _SCHEMA_2 = """
     INSERT INTO gaps (meter, unmeasured_before, start, cause, "end", seconds, recovered_mass)
         SELECT * FROM old_gaps;
     DROP TABLE old_gaps;
+    CREATE INDEX long_gaps ON gaps (meter, start, "end") WHERE {IS_LONG_GAP};
 """
 
 
@@ -141,12 +135,6 @@ def set_progress(connection: sqlite3.Connection, serial: int, complete: bool) ->
 def progress_checksum(serial: int, complete: int) -> int:
     """A flipped bit must not make the database seem newer than the journals."""
     return zlib.crc32(f"{serial} {complete:d}".encode())
-
-
-def span_checksum(numbers: Sequence[Any], text: str) -> int:
-    """Over a span's start, end, first five totals and texts. SQLite notices no flipped bit."""
-    # SQLite stores -0.0 as 0, and adding 0.0 does the same.
-    return zlib.crc32(text.encode(), zlib.crc32(_SEALED.pack(*[n + 0.0 for n in numbers[:7]])))
 
 
 def _run(connection: sqlite3.Connection, script: str) -> None:

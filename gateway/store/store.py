@@ -19,7 +19,7 @@ from gateway.store.encoding import Numbered, pack_records, printable
 from gateway.store.finding import Found, records_after
 from gateway.store.folder import StateFolder
 from gateway.store.journal import Journal, Latest, Page
-from gateway.store.reader import reading
+from gateway.store.opening import reading
 
 log = logging.getLogger(__name__)
 

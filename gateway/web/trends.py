@@ -28,7 +28,7 @@ from gateway.common.history import (
     trend_step,
 )
 from gateway.common.span_table import utc_offset
-from gateway.common.spreadsheet import write_csv
+from gateway.common.spreadsheet import csv_lines, write_csv
 from gateway.core.errors import RunError
 from gateway.core.meter import Meter
 from gateway.core.owners import Owner, meter_owner
@@ -84,7 +84,8 @@ class HistoryRoutes:
             try:
                 await download.write(write_csv([MINUTE_COLUMNS, *first]).encode())
                 async for rows in pieces:
-                    await download.write(await self._share.call(partial(_more_lines, rows)))
+                    lines = await self._share.call(partial(csv_lines, rows))
+                    await download.write(lines.encode())
             except (RunError, ConnectionError):
                 # A file that is cut short must not pass for a whole one.
                 if request.transport:
@@ -122,11 +123,6 @@ class HistoryRoutes:
 
 def _is_set_up(tag: Tag[Any], owner: Owner) -> bool:
     return owner.value(tag).reason is not Reason.NOT_CONFIGURED
-
-
-def _more_lines(rows: list[Row]) -> bytes:
-    """Without the byte order mark."""
-    return write_csv(rows)[1:].encode()
 
 
 def _times(request: web.Request) -> tuple[int, int]:

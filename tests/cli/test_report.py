@@ -15,7 +15,7 @@ from click.testing import CliRunner
 
 from gateway.cli.main import main
 from gateway.cli.report_layout import table_lines
-from gateway.common.span_table import SPAN_COLUMNS, span_row
+from gateway.common.span_table import SPAN_COLUMNS, span_rows
 from gateway.config.site import load_site
 from gateway.core.totals.amounts import Totals
 from gateway.core.totals.calendar import Calendar
@@ -110,7 +110,7 @@ def test_a_long_table_keeps_a_column_that_is_empty_in_its_first_rows(config, mon
 
 def test_an_adjustment_stands_beside_the_mass_and_zero_degrees_are_shown():
     hour = Span(SpanKind.HOUR, 0, HOUR, Totals(10.0, 1.0), 0.0, 10.0, adjustment=Totals(2.5))
-    header, line = table_lines(iter([SPAN_COLUMNS, span_row("FQ", hour, Calendar())]))
+    header, line = table_lines(iter([SPAN_COLUMNS, *span_rows("FQ", [hour], Calendar())]))
     shown = dict(zip(re.split("  +", header), re.split("  +", line), strict=True))
     assert [*shown.items()][4:7] == [
         ("mass (kg)", "10.000"),

@@ -28,7 +28,7 @@ from gateway.core.totals.calendar import Calendar
 from gateway.core.totals.spans import SpanKind
 from gateway.core.values import Instant, Value
 from gateway.density.load import load_fluid
-from gateway.store import bookkeeper, journal, schema
+from gateway.store import bookkeeper, journal, span_rows
 from gateway.store.offline import viewing
 from tests.support.metering import DAY, HOUR, MIDNIGHT, Skid, meter_spec, wired
 
@@ -121,7 +121,7 @@ def add_a_year(database):
                     # The number takes the room of a checksum.
                     connection.execute(
                         f'INSERT INTO periods (meter, kind, start, "end",'
-                        f" {', '.join(schema.SPAN_TOTALS)}, temperature, density, number)"
+                        f" {', '.join(span_rows.TOTALS)}, temperature, density, number)"
                         f" SELECT meter, ?, ?, ?, {amounts}, 10.1, 624.1, 3e9 FROM accounts",
                         (kind, MIDNIGHT + start * HOUR, MIDNIGHT + (start + hours) * HOUR),
                     )

@@ -14,7 +14,7 @@ from gateway.core.specs import CounterSpec
 from gateway.core.totals.spans import SpanKind
 from gateway.core.units import Dimension
 from gateway.store.offline import viewing
-from gateway.store.reader import reading
+from gateway.store.opening import reading
 from tests.store.folders import as_after_a_kill, contents, shown
 from tests.support.metering import (
     DAY,

@@ -157,7 +157,7 @@ class Trial:
             accounts = {name: found.account(name) for name in found.stored}
             queries = Queries(reader, accounts.get, found.memberships, BERLIN)
             spans = {
-                letter: {kind: queries.spans(name, kind, 0, math.inf) for kind in SpanKind}
+                letter: {kind: [*queries.spans(name, kind, 0, math.inf)] for kind in SpanKind}
                 for letter, name in (self.names | {"NH3": "NH3"}).items()
             }
         for letter, name in self.names.items():

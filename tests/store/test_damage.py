@@ -11,7 +11,7 @@ import pytest
 from gateway.core.reasons import Reason
 from gateway.core.totals.spans import SpanKind
 from gateway.store import backups, finding, offline
-from gateway.store.reader import reading
+from gateway.store.opening import reading
 from tests.store.folders import (
     DAMAGE,
     FILES,

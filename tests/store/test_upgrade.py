@@ -15,7 +15,7 @@ from gateway.core.reasons import Reason
 from gateway.core.totals.spans import SpanKind
 from gateway.core.values import Value
 from gateway.store import offline, schema
-from gateway.store.reader import reading
+from gateway.store.opening import reading
 from tests.store.folders import as_after_a_kill, contents, no_room, shown, sql
 from tests.store.interrupted_start import after_the_upgrade
 from tests.store.kept_state import CALENDAR

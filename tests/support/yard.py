@@ -57,6 +57,5 @@ def stored(state, name, kind, calendar=BERLIN):
     """All the periods or batches of a meter or balance, as `rhogate report` finds them."""
     with viewing(state) as (reader, found):
         accounts = {meter: found.account(meter) for meter in found.stored}
-        return Queries(reader, accounts.get, found.memberships, calendar).spans(
-            name, kind, 0, math.inf
-        )
+        queries = Queries(reader, accounts.get, found.memberships, calendar)
+        return [*queries.spans(name, kind, 0, math.inf)]

@@ -1,8 +1,11 @@
 """A balance's period: the signed sum of its members' periods."""
 
+import heapq
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
+from operator import itemgetter
 from typing import NamedTuple
 
 from gateway.core.totals.account import Account
@@ -85,15 +88,17 @@ class BalanceSpan(NamedTuple):
 
 
 def balance_spans(
-    membership: Membership, periods: Mapping[str, Sequence[Span]], progress: Progress
-) -> list[BalanceSpan]:
-    """Oldest first, from each member's periods of one kind."""
-    by_end: dict[float, dict[str, Span]] = defaultdict(dict)
-    for meter, spans in periods.items():
-        for span in spans:
-            by_end[span.end][meter] = span
-    summed = (balance_span(membership, end, by_end[end], progress) for end in sorted(by_end))
-    return [span for span in summed if span]
+    membership: Membership, periods: Mapping[str, Iterable[Span]], progress: Progress
+) -> Iterator[BalanceSpan]:
+    """From each member's periods of one kind. All are oldest first."""
+
+    def by_end(meter: str) -> Iterator[tuple[float, str, Span]]:
+        return ((span.end, meter, span) for span in periods[meter])
+
+    for end, group in groupby(heapq.merge(*map(by_end, periods)), itemgetter(0)):
+        ending = {meter: span for _, meter, span in group}
+        if summed := balance_span(membership, end, ending, progress):
+            yield summed
 
 
 def balance_span(
