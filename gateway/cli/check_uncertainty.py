@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from gateway.core import uncertainty
 from gateway.core.fluid import Fluid
 from gateway.core.specs import MeterSpec, Role
-from gateway.core.steps import SquareRoot
 from gateway.core.values import GOOD, DensityMethod
 
 _FLOWS = 1.0, 0.2
@@ -17,7 +16,7 @@ def rows(meter: MeterSpec) -> Iterator[tuple[str, str]]:
         return
     values, method = _example(meter)
     of_density = uncertainty.density_terms(meter, method, values, accuracy.inputs)
-    root = next((step for step in meter.steps if isinstance(step, SquareRoot)), None)
+    root = meter.square_root
     temperature = values.get(Role.TEMPERATURE) if "temperature" in of_density else None
     where = "" if temperature is None else f" and {temperature:g} degC"
     for share in _FLOWS if accuracy.flow.amount or accuracy.dp else _FLOWS[:1]:

@@ -9,7 +9,7 @@ from gateway.core.accuracy import Accuracy, Limit
 from gateway.core.errors import InputError
 from gateway.core.quantities import plain, split_quantity
 from gateway.core.specs import MeterSpec, Primary, Role
-from gateway.core.steps import BodyExpansion, SquareRoot
+from gateway.core.steps import BodyExpansion
 from gateway.core.units import Dimension
 
 _EXAMPLES = {
@@ -35,7 +35,7 @@ def accuracy_of(meter: MeterSection, spec: MeterSpec) -> Accuracy | None:
         return None
     section = meter.group("accuracy", schema.Accuracy)
     section.require("flow", "0.5 %")
-    values, design = section.values, _design(spec)
+    values, design = section.values, spec.square_root
     dimension = Dimension.MASS_FLOW if spec.primary.gives_mass else Dimension.VOLUME_FLOW
     full = {"max_flow": spec.max_mass_flow or spec.max_flow, "": None}
     flow = section.attempt("flow", lambda: _limit(values.flow or "0 %", dimension, full))
@@ -88,10 +88,6 @@ def _limit(text: str, dimension: Dimension, spans: Mapping[str, float | None]) -
                 'Join two with "+"'
             )
     return Limit(share, amount)
-
-
-def _design(spec: MeterSpec) -> SquareRoot | None:
-    return next((step for step in spec.steps if isinstance(step, SquareRoot)), None)
 
 
 def _needed(spec: MeterSpec) -> set[str]:

@@ -168,6 +168,11 @@ class MeterSpec:
     def usual_density(self) -> float:
         return self.design_density if self.primary is Primary.DP else sum(self.density_range) / 2
 
+    @property
+    def square_root(self) -> SquareRoot | None:
+        """The step that holds a dp meter's design data."""
+        return next((step for step in self.steps if isinstance(step, SquareRoot)), None)
+
     def indicated_flow(self, reading: float) -> float:
         for step in self.steps:
             if step.converts_reading:
