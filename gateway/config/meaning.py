@@ -4,6 +4,7 @@ The members of a pair compare this.
 """
 
 import dataclasses
+import re
 import zlib
 from collections.abc import Mapping
 from enum import Enum
@@ -14,7 +15,20 @@ from gateway.config.site import Site
 from gateway.core.steps import Step
 from gateway.core.units import Quantity
 
-_OF_ONE_COMPUTER = {"listen", "advertise", "path", "reads", "tls"}
+# These belong to one computer. A spec's field has the name of its setting.
+_OWN_GROUPS = "state_dir", "web", "history", "pair.etcd", "pair.tls"
+_OWN_SETTINGS = (
+    *("listen", "advertise", "serial"),
+    *("certificate", "server_certificate", "private_key", "password_file"),
+)
+_IS_OWN = re.compile(rf"(?i)({'|'.join(_OWN_GROUPS)})\b|.*\.({'|'.join(_OWN_SETTINGS)})$")
+# The last two hold the name of a serial port.
+_OWN_FIELDS = {*_OWN_SETTINGS, "path", "reads"}
+
+
+def shared_settings(site: Site) -> dict[str, str]:
+    """As typed. With the others, the audit log would list changes at each takeover."""
+    return {name: text for name, text in site.settings.items() if not _IS_OWN.match(name)}
 
 
 def meaning(site: Site) -> dict[str, str]:
@@ -25,7 +39,9 @@ def meaning(site: Site) -> dict[str, str]:
         "modbus_server": site.modbus_server,
         "pair": site.pair and site.pair.members,
         "simulated": site.simulated,
-        **{f"buses.{bus.name}": bus for bus in site.all_buses},
+        **{f"buses.{bus.name}": bus for bus in site.buses},
+        # Whether a DCS is pinned matters, though its certificate's place does not.
+        **{f"buses.{b.name}": (b, bool(b.connection.server_certificate)) for b in site.dcs_buses},
         **{f"meters.{meter.name}": meter for meter in site.meters},
         **{f"balances.{balance.name}": balance for balance in site.balances},
     }
@@ -47,7 +63,7 @@ def _text(item: Any) -> str:
         names = {field.name: None for field in dataclasses.fields(item) if field.compare}
         if isinstance(item, Step):
             names.pop("unit", None)  # It only shows the setting as it was typed.
-        return _text([getattr(item, name) for name in names if name not in _OF_ONE_COMPUTER])
+        return _text([getattr(item, name) for name in names if name not in _OWN_FIELDS])
     if isinstance(item, Mapping | set | frozenset):
         members = item.items() if isinstance(item, Mapping) else item
         return ",".join(sorted(map(_text, members)))

@@ -1,6 +1,6 @@
 import pytest
 
-from gateway.config.meaning import meaning
+from gateway.config.meaning import meaning, shared_settings
 from gateway.config.problems import ConfigError
 from gateway.core.errors import InputError, RunError
 from gateway.pair.access import SharedFolders
@@ -78,6 +78,7 @@ SERIAL = edited(
         (("50 m3/h", "50000 L/h  # the same"), set()),
         (("pair:", "state_dir: /x\nopcua: {listen: 0.0.0.0}\nweb: {}\nhistory: off\npair:"), set()),
         (("me.pem", "b.pem"), set()),
+        (("pair:", "opcua: {certificate: a.der, private_key: a.pem}\npair:"), set()),
         (("50 m3/h", "51 m3/h"), {"meters.FQ-101"}),
         (("ammonia", "ammonia\n    water_content: 0.2 %"), {"meters.FQ-101"}),
         (("scale: 0.1", "scale: 0.01"), {"buses.skid"}),
@@ -88,6 +89,16 @@ SERIAL = edited(
 def test_files_differ_only_where_their_meaning_does(tmp_path, change, different):
     one, other = (meaning(read_site(tmp_path, t)) for t in (SERIAL, edited(SERIAL, change)))
     assert {name for name in one if one[name] != other[name]} == different
+
+
+def test_what_belongs_to_one_computer_stays_out_of_the_shared_audit_log(tmp_path):
+    own = "state_dir: /x\nopcua: {listen: 0.0.0.0}\nweb: {listen: 0.0.0.0}\nhistory: off\npair:"
+    changes = ("pair:", own), ("me.pem", "b.pem"), ("/dev/ttyS0", "/dev/ttyS1")
+    one, other = (
+        shared_settings(read_site(tmp_path, t)) for t in (SERIAL, edited(SERIAL, *changes))
+    )
+    assert one == other
+    assert one["meters.FQ-101.max_flow"] == "50 m3/h"
 
 
 def test_the_standby_gets_who_may_come_in_but_no_private_key(tmp_path):
