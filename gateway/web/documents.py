@@ -3,7 +3,6 @@
 import math
 from typing import Any, NamedTuple
 
-from gateway import __version__
 from gateway.core.field import Bus, Device
 from gateway.core.meter import Meter
 from gateway.core.owners import METER_TAGS, Owner, meter_owner
@@ -38,36 +37,6 @@ class State(NamedTuple):
     @property
     def fields(self) -> Document:
         return {"quality": QUALITY_NAMES[self.quality], "state": self.word}
-
-
-def status(plant: Plant, sources: Sources, now: Instant) -> Document:
-    qualities = [meter.mass_flow.reason.quality for meter in plant.meters.values()]
-    return {
-        "version": __version__,
-        "timezone": str(plant.calendar.timezone),
-        "time": local_time(now.utc, plant),
-        "month": f"{plant.calendar.day_of(now.utc):%Y-%m}",
-        "polling": plant.is_polling(now),
-        "config_problem": plant.config_problem,
-        "simulated": plant.simulated,
-        "role": plant.role,
-        "why_not_active": plant.why_not_active,
-        "pair_problem": plant.pair_problem,
-        "overloaded": sources.budget.overloaded,
-        "saving_problem": saving_problem(plant),
-        "restored_totals": sum(
-            meter.totals.status.reason is Reason.TOTAL_RESTORED for meter in plant.meters.values()
-        ),
-        "meters": {name: qualities.count(quality) for quality, name in QUALITY_NAMES.items()},
-        "failing_devices": sum(1 for device in plant.devices.values() if device.is_failing),
-        "rejected_clients": len(sources.rejected_clients()),
-    }
-
-
-def saving_problem(plant: Plant) -> str:
-    states = (meter.totals.status for meter in plant.meters.values())
-    unsaved = Reason.TOTAL_NOT_SAVED
-    return next((state.detail for state in states if state.reason is unsaved), "")
 
 
 def measured(value: Value, unit: Unit | str) -> Document:

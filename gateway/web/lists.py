@@ -57,9 +57,9 @@ class Listing(Generic[T]):
         end = page * self.rows_in_page
         shown = {*in_order[end - self.rows_in_page : end], *wanted.keep}
         rows = []
-        for some in in_steps([name for name in in_order if name in shown]):
+        for name in filter(shown.__contains__, in_order):
             yield
-            rows += [self.row(items[name]) for name in some]
+            rows.append(self.row(items[name]))
         counts = {"total": len(items), "matching": len(in_order), "page": page, "pages": pages}
         return counts | {"rows": rows}
 

@@ -1,12 +1,13 @@
 """The plant in Prometheus's text format. A Bad value is NaN, never 0."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from prometheus_client import PROCESS_COLLECTOR, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.utils import floatToGoString
 
 from gateway import __version__
 from gateway.common.masters import ModbusService
@@ -15,9 +16,12 @@ from gateway.core.owners import BALANCE_TAGS, METER_TAGS
 from gateway.core.plant import Plant
 from gateway.core.tags import Tag
 from gateway.core.values import Instant
-from gateway.web.documents import saving_problem
 from gateway.web.sharing import in_steps
 from gateway.web.sources import Sources
+from gateway.web.status import saving_problem
+
+_LINES_PER_STEP = 200
+_number_text: Callable[[float], str] = floatToGoString
 
 _Table = Mapping[str, tuple[str, Callable[[Any], float]]]
 """By name: the help text, and how to read the number. A name ending in _total is a counter."""
@@ -56,6 +60,10 @@ class _OneFamily:
 def exposition(plant: Plant, sources: Sources) -> Iterator[bytes]:
     yield generate_latest(PROCESS_COLLECTOR)
     yield _text(_info())
+    unsaved = False
+    for some in in_steps(list(plant.meters.values()), _LINES_PER_STEP):
+        unsaved = unsaved or bool(saving_problem(some))
+        yield b""
     for name, meaning, number in (
         ("polling", "1 while every bus makes progress", plant.is_polling(Instant.now())),
         ("tasks", "Running asyncio tasks, which must not grow", len(asyncio.all_tasks())),
@@ -63,7 +71,7 @@ def exposition(plant: Plant, sources: Sources) -> Iterator[bytes]:
         ("simulated", "1 if the devices are simulated", plant.simulated),
         ("active", "0 while a pair's member is standby or unconfirmed", not plant.why_not_active),
         ("pair_problem", "1 while the pair could not lose a member", bool(plant.pair_problem)),
-        ("totals_unsaved", "1 while the totals cannot be saved", bool(saving_problem(plant))),
+        ("totals_unsaved", "1 while the totals cannot be saved", unsaved),
         ("history_unsaved", "1 while the history cannot be written", bool(sources.history.problem)),
         ("overloaded", "1 while clients ask for more than it can serve", sources.budget.overloaded),
         ("connected_clients", "OPC UA sessions", len(sources.connected_clients())),
@@ -97,29 +105,39 @@ def _modbus_server(service: ModbusService) -> Iterator[bytes]:
 
 
 def _families(label: str, members: Mapping[str, object], table: _Table) -> Iterator[bytes]:
-    for name, (meaning, read) in table.items():
-        kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-        for step, some in enumerate(in_steps(list(members.items()))):
-            family = kind(f"rhogate_{label}_{name}", meaning, labels=[label])
-            for member_name, member in some:
-                family.add_metric([member_name], read(member))
-            yield _piece(family, step)
+    labelled = []
+    for some in in_steps(list(members.items()), _LINES_PER_STEP):
+        labelled += [(f"{label}={_quoted(name)}", member) for name, member in some]
+        yield b""
+    for name, (meaning, read) in table.items() if members else ():
+        yield from _family(f"rhogate_{label}_{name}", meaning, labelled, read)
 
 
 def _bus_faults(plant: Plant) -> Iterator[bytes]:
-    counts = [
-        ([bus.name, kind], n) for bus in plant.buses.values() for kind, n in bus.faults.items()
-    ]
-    for step, some in enumerate(in_steps(counts)):
-        family = CounterMetricFamily("rhogate_bus_faults_total", "Faults", labels=["bus", "kind"])
-        for labels, count in some:
-            family.add_metric(labels, count)
-        yield _piece(family, step)
+    counts = []
+    for some in in_steps(list(plant.buses.values())):
+        for bus in some:
+            name = _quoted(bus.name)
+            counts += [(f'bus={name},kind="{kind}"', count) for kind, count in bus.faults.items()]
+        yield b""
+    if counts:
+        yield from _family("rhogate_bus_faults_total", "Faults", counts, float)
 
 
-def _piece(family: Metric, step: int) -> bytes:
-    """Only a family's first piece keeps the HELP and TYPE lines."""
-    return _text(family).split(b"\n", 2 if step else 0)[-1]
+def _family(
+    name: str, meaning: str, labelled: Sequence[tuple[str, Any]], read: Callable[[Any], float]
+) -> Iterator[bytes]:
+    """The library would take four times as long to write the lines."""
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    yield _text(kind(name, meaning))
+    for some in in_steps(labelled, _LINES_PER_STEP):
+        lines = [f"{name}{{{labels}}} {_number_text(read(item))}\n" for labels, item in some]
+        yield "".join(lines).encode()
+
+
+def _quoted(name: str) -> str:
+    """A name holds no line break."""
+    return '"{}"'.format(name.replace("\\", r"\\").replace('"', r"\""))
 
 
 def _text(family: Metric) -> bytes:

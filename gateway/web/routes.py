@@ -3,19 +3,17 @@
 import asyncio
 import re
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from gateway.common.budget import Rank, Share
+from gateway.common.budget import Rank, Share, Steps
 from gateway.common.span_table import spans_csv
 from gateway.core.meter import Meter
 from gateway.core.owners import meter_owner
 from gateway.core.plant import Plant
-from gateway.core.units import UNITS
 from gateway.core.values import Instant
 from gateway.web import documents
 from gateway.web.answers import (
@@ -29,16 +27,14 @@ from gateway.web.answers import (
 )
 from gateway.web.books import BooksRoutes
 from gateway.web.chain import chain, curve
+from gateway.web.files import file_routes
 from gateway.web.lists import ROWS_IN_PAGE, Listing, Wanted, devices_on_buses, listings
 from gateway.web.masters import block_of, masters
 from gateway.web.metrics import exposition
 from gateway.web.sharing import SharedAnswer, json_list, to_json
 from gateway.web.sources import Sources
+from gateway.web.status import status
 from gateway.web.trends import HistoryRoutes
-
-_STATIC = Path(__file__).with_name("static")
-_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
-_TYPES |= {".svg": "image/svg+xml", ".txt": "text/plain"}
 
 _LONGEST_FILTER = 200
 
@@ -53,12 +49,10 @@ class Routes:
     def table(self) -> list[web.RouteDef]:
         plant, sources = self._plant, self._sources
         handlers: dict[str, Handler] = {
-            "/": _file(_STATIC / "index.html"),
-            **{f"/static/{p.name}": _file(p) for p in _STATIC.iterdir() if p.suffix in _TYPES},
-            "/static/units.js": _fixed(_units_module(), ".js"),
+            **file_routes(),
             "/healthz": self._health,
             "/metrics": self._shared(lambda: exposition(plant, sources), CONTENT_TYPE_PLAIN_0_0_4),
-            "/api/status": self._json(lambda _: documents.status(plant, sources, Instant.now())),
+            "/api/status": self._in_steps(lambda _: status(plant, sources)),
             "/api/meters": self._shared(self._meters, JSON),
             "/api/meter": self._json(self._detail),
             "/api/trend": self._trend,
@@ -91,13 +85,15 @@ class Routes:
         return handle
 
     def _page_of(self, listing: Listing[Any]) -> Handler:
+        return self._in_steps(lambda request: listing.page(_wanted_page(request)))
+
+    def _in_steps(self, document: Callable[[web.Request], Steps[Any]]) -> Handler:
         budget = self._sources.budget
         share = Share(budget, Rank.REQUESTS)
 
         async def handle(request: web.Request) -> web.Response:
-            wanted = _wanted_page(request)
-            page = await share.do(budget.while_fresh(lambda: listing.page(wanted)))
-            return response(to_json(page), JSON)
+            made = await share.do(budget.while_fresh(lambda: document(request)))
+            return response(to_json(made), JSON)
 
         return handle
 
@@ -160,21 +156,3 @@ def _wanted_page(request: web.Request) -> Wanted:
     if len(text) > _LONGEST_FILTER:
         raise web.HTTPBadRequest(text=f"Shorten the filter to {_LONGEST_FILTER} characters.\n")
     return Wanted(text, int(page), keep[:ROWS_IN_PAGE])
-
-
-def _file(path: Path) -> Handler:
-    # Read now, so that the page still matches this process after an upgrade on disk.
-    return _fixed(path.read_bytes(), path.suffix)
-
-
-def _units_module() -> bytes:
-    """The core's units, for format.js to import."""
-    units = {unit.name: {"symbol": unit.symbol, "decimals": unit.decimals} for unit in UNITS}
-    return b"export const UNITS = %b;\n" % to_json(units)
-
-
-def _fixed(body: bytes, suffix: str) -> Handler:
-    async def handle(_: web.Request) -> web.Response:
-        return response(body, f"{_TYPES[suffix]}; charset=utf-8")
-
-    return handle

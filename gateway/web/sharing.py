@@ -45,9 +45,9 @@ class SharedAnswer:
         return b"".join(pieces), deadline
 
 
-def in_steps(items: Sequence[T]) -> Iterator[Sequence[T]]:
-    for start in range(0, len(items), _ITEMS_PER_STEP):
-        yield items[start : start + _ITEMS_PER_STEP]
+def in_steps(items: Sequence[T], size: int = _ITEMS_PER_STEP) -> Iterator[Sequence[T]]:
+    for start in range(0, len(items), size):
+        yield items[start : start + size]
 
 
 def to_json(document: Any) -> bytes:

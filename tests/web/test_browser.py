@@ -183,3 +183,15 @@ async def test_text_from_the_file_and_from_clients_stays_text(rig, tab):
         await expect(tab.locator("h1")).to_have_text(text)
         await tab.get_by_role("link", name="Clients").click()
         await expect(tab.locator("td").get_by_text(text)).to_have_count(3)
+
+
+async def test_the_charts_come_only_with_a_meter_and_again_after_a_lost_link(rig, tab):
+    asked = []
+    tab.on("request", lambda request: asked.append(request.url.rpartition("/")[2]))
+    async with opened(rig, tab):
+        await shows(tab.locator("main"), "FQ-1")
+        assert "uplot.js" not in asked
+        await tab.route("**/uplot.js", lambda route: route.abort(), times=1)
+        await tab.locator('a[href="#meter=FQ-1"]').click()
+        await expect(tab.locator(".uplot").first).to_be_visible()
+        assert asked.count("uplot.js") > 1

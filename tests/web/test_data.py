@@ -183,6 +183,13 @@ async def test_metrics_cover_every_meter_and_give_no_number_for_a_bad_one(tmp_pa
     assert found["rhogate_device_response_seconds", "FT-150"] == 0.012
 
 
+async def test_a_name_in_the_metrics_stays_a_name(tmp_path):
+    name = '氨 "A" \\n} 1\\'
+    rig = Rig(tmp_path, site_text(1).replace("FQ-1:", f"'{name}':"))
+    async with rig.page() as page, aiohttp.ClientSession(page.url) as http:
+        assert (await samples(http))["rhogate_meter_quality", name] == 2
+
+
 async def test_metrics_count_each_kind_of_fault_on_a_bus(rig, http):
     bus = next(iter(rig.plant.buses.values()))
     bus.faults.update(garbled=3)

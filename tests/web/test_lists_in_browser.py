@@ -136,5 +136,5 @@ async def test_the_page_loads_itself_again_after_an_upgrade(rig, tab, monkeypatc
     async with opened(rig, tab):
         await shows(tab.locator("main"), "600.00")
         async with tab.expect_event("load"):
-            monkeypatch.setattr("gateway.web.documents.__version__", "99.0")
+            monkeypatch.setattr("gateway.web.status.__version__", "99.0")
         await expect(tab.locator(".brand")).to_have_attribute("title", "Version 99.0")

@@ -52,7 +52,7 @@ async def test_nothing_can_be_written(http):
 
 async def test_every_answer_carries_the_policy_and_every_asset_is_local(http):
     assets = re.findall(r'(?:src|href)="([^"]+)"', await (await http.get("/")).text())
-    assert len(assets) == 5
+    assert len(assets) == 4
     for path, status in {**{f"/{a}": 200 for a in assets}, "/static/server.py": 404}.items():
         response = await http.get(path)
         assert response.status == status

@@ -1,4 +1,5 @@
 const TIMEOUT_MS = 3000;
+export const SILENCE = "The gateway did not answer.";
 
 // The gateway answered, but with an error. The message is its own sentence.
 export class Refusal extends Error {}
@@ -25,6 +26,6 @@ export async function get(path, query) {
   } catch {
     // The browser's own words, such as "Failed to fetch", tell a user nothing.
   }
-  if (!text) throw new Error("The gateway did not answer.");
+  if (!text) throw new Error(SILENCE);
   throw response.status === 404 ? new Missing(text) : new Refusal(text);
 }

@@ -8,7 +8,7 @@ import { devicesView } from "./devices.js";
 import { h, patch } from "./dom.js";
 import { plantTime } from "./format.js";
 import { withMasters } from "./masters.js";
-import { meterView } from "./meter.js";
+import { meterView } from "./meter-loader.js";
 import { overview } from "./overview.js";
 import { leave, returnTo } from "./places.js";
 

@@ -2,6 +2,7 @@
 
 import { h, patch } from "./dom.js";
 import { exact, inUnit } from "./format.js";
+import uPlot from "./uplot.js";
 
 export const css = (name) => getComputedStyle(document.body).getPropertyValue(name);
 

@@ -50,7 +50,7 @@ export function meterView(name, redraw) {
     curveChart.close();
   }
 
-  return { title: name, load, draw, close };
+  return { load, draw, close };
 }
 
 function summary(meter) {

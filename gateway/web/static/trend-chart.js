@@ -4,6 +4,7 @@ import { axis, css, line, Plot } from "./charts.js";
 import { h, patch } from "./dom.js";
 import { exact, inUnit, unitText } from "./format.js";
 import { offsetAt, plantClock } from "./trend-data.js";
+import uPlot from "./uplot.js";
 
 // Without a least range, a steady value's noise would fill the plot.
 const LEAST_RANGE = { mass_flow: (value) => Math.abs(value) * 0.02 || 1, pressure: () => 0.2 };
