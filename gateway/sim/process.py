@@ -14,6 +14,7 @@ from gateway.sim.operation import readers
 from gateway.sim.site import SimulatedSite
 
 STEP = 0.1
+_POINTS_IN_STEP = 1000
 # In m³.
 _COUNTED_BEFORE = 1000.0
 
@@ -68,10 +69,15 @@ class Process:
             self.simulated.set(point, curve(seconds))
 
     async def run(self) -> None:
+        """A large site moves in longer steps, and its devices answer in between."""
         started = time.monotonic()
         while True:
-            self.advance(time.monotonic() - started)
-            await asyncio.sleep(STEP)
+            points = list(self.curves)
+            for first in range(0, len(points) or 1, _POINTS_IN_STEP):
+                seconds = time.monotonic() - started
+                for point in points[first : first + _POINTS_IN_STEP]:
+                    self.simulated.set(point, self._at(point, seconds))
+                await asyncio.sleep(STEP)
 
     def _backups(self, meters: Sequence[MeterSpec]) -> dict[str, Curve]:
         """Points that stand in one list are on one line, even if another meter reads only one."""

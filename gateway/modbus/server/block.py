@@ -44,8 +44,12 @@ class Block:
 
     def __init__(self, owner: Owner, order: ByteOrder) -> None:
         self._owner = owner
-        tags = [owner.tags.get(name) for name in _FLOATS]
-        self._floats = [(tag, tag and owner.unit(tag)) for tag in tags]
+        self._floats = [
+            (place, tag, unit)
+            for place, name in enumerate(_FLOATS)
+            if (tag := owner.tags.get(name)) and (unit := owner.unit(tag))
+        ]
+        """Those that the owner has. MassFlow is the first."""
         self._total = owner.tags["MassTotal"], owner.unit(owner.tags["MassTotal"])
         low_word_first = order in (ByteOrder.CDAB, ByteOrder.DCBA)
         self._pack = Struct("<5fI" if low_word_first else ">5fI").pack
@@ -54,16 +58,14 @@ class Block:
     def registers(self, heartbeat: int) -> bytes:
         """All in one step, so that they are of one moment."""
         owner = self._owner
-        reason = owner.value(owner.tags["MassFlow"]).reason
-        floats = []
-        for tag, unit in self._floats:
-            number = math.nan
-            if tag and unit:
-                value = owner.value(tag)
-                # These have no quality word of their own, so none may be worse than MassFlow's.
-                if value.number is not None and value.reason.quality <= reason.quality:
-                    number = unit.from_base(value.number)
-            floats.append(number if abs(number) < _LARGEST_FLOAT else math.nan)
+        values = [(place, owner.value(tag), unit) for place, tag, unit in self._floats]
+        reason = values[0][1].reason
+        floats = [math.nan] * len(_FLOATS)
+        for place, value, unit in values:
+            # These have no quality word of their own, so none may be worse than MassFlow's.
+            if value.number is not None and value.reason.quality <= reason.quality:
+                number = unit.from_base(value.number)
+                floats[place] = number if abs(number) < _LARGEST_FLOAT else math.nan
         total, total_quality = self._whole_total()
         longs = self._pack(*floats, total)
         if self._swaps_bytes:
