@@ -18,11 +18,9 @@ ELSEWHERE = (
 @contextmanager
 def access_folders(config: Path, *, changing: bool = True) -> Iterator[Folders]:
     """Creates nothing, so that a change never goes quietly to a folder that no gateway reads."""
-    from gateway.cli.running_site import running_site
-    from gateway.control import client
-    from gateway.control.protocol import PairAction
+    from gateway.cli.running_site import running_outline
 
-    site = running_site(config)
+    site = running_outline(config)
     folders = Folders.within(site.state_dir)
     try:
         if not folders.own.is_dir():
@@ -31,6 +29,9 @@ def access_folders(config: Path, *, changing: bool = True) -> Iterator[Folders]:
                 f"first; in a rehearsal, give --config the simulated copy. {ELSEWHERE}"
             )
         if site.pair and changing:
+            from gateway.control import client
+            from gateway.control.protocol import PairAction
+
             # The standby would undo a change, since it takes these files from the active member.
             client.ask(site.state_dir, PairAction(action="require active"))
         elif not folders.are_in_use():

@@ -1,7 +1,8 @@
 """A site in words: each meter's chain, its assumptions, and the poll plan."""
 
+import math
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 
 from gateway.cli import check_dcs, check_meters, check_modbus_server
 from gateway.cli.check_history import history_row
@@ -15,7 +16,7 @@ from gateway.core.totals.renaming import successors
 from gateway.modbus.plan import cycle_time, plan_device
 from gateway.pair.settings import Tls
 
-# With more meters than this, the details would be hundreds of lines.
+# With more meters, balances or blocks than this, the details would be hundreds of lines.
 MOST_IN_FULL = 20
 
 
@@ -26,13 +27,10 @@ def report(site: Site, *, details: bool = False, only: Collection[str] = ()) -> 
     for name in only or (meters if in_full else ()):
         if not (meter := meters.get(name)):
             raise InputError(f'--meter: there is no meter "{name}". {suggest(name, meters)}')
-        yield f"Meter {name}" + (f": {meter.description}" if meter.description else "")
+        yield _title("Meter", name, meter.description)
         yield from _rows(check_meters.chain(meter, site))
-    for balance in () if only else site.balances:
-        yield f"Balance {balance.name}" + (
-            f": {balance.description}" if balance.description else ""
-        )
-        yield from _rows(_balance(balance))
+    if not only:
+        yield from _balances(site.balances, details)
     if in_full:
         yield from _buses(site)
     elif not only:
@@ -44,7 +42,7 @@ def report(site: Site, *, details: bool = False, only: Collection[str] = ()) -> 
         yield f"Profile {name}: {description}"
         yield from _rows(("note", note) for note in notes)
     yield "Gateway"
-    yield from _rows(_outputs(site))
+    yield from _rows(_outputs(site, details))
     warnings = list(dict.fromkeys(_warnings(site)))
     yield from (f"Warning: {warning}" for warning in warnings)
     yield f"{site.path} is valid" + (", but see the warnings above." if warnings else ".")
@@ -53,6 +51,19 @@ def report(site: Site, *, details: bool = False, only: Collection[str] = ()) -> 
 def _rows(rows: Iterator[tuple[str, str]]) -> Iterator[str]:
     yield from (f"  {label:<13} {text}" for label, text in rows)
     yield ""
+
+
+def _title(kind: str, name: str, description: str) -> str:
+    return f"{kind} {name}: {description}" if description else f"{kind} {name}"
+
+
+def _balances(balances: Sequence[BalanceSpec], details: bool) -> Iterator[str]:
+    if len(balances) > MOST_IN_FULL and not details:
+        yield f"Balances: {len(balances)}. Add --details to see each\n"
+        return
+    for balance in balances:
+        yield _title("Balance", balance.name, balance.description)
+        yield from _rows(_balance(balance))
 
 
 def _balance(balance: BalanceSpec) -> Iterator[tuple[str, str]]:
@@ -94,7 +105,7 @@ def _bus_summary(site: Site) -> Iterator[tuple[str, str]]:
         yield "load", f"the busiest serial line is {busiest}, at {loads[busiest]:.0%} of the time"
 
 
-def _outputs(site: Site) -> Iterator[tuple[str, str]]:
+def _outputs(site: Site, details: bool) -> Iterator[tuple[str, str]]:
     opcua, calendar = site.opcua, site.calendar
     access = (
         "signed and encrypted, trusted clients only" if opcua.secure else "anonymous, read-only"
@@ -112,7 +123,7 @@ def _outputs(site: Site) -> Iterator[tuple[str, str]]:
         yield "", f"advertised as {opcua.advertise}"
     elif opcua.listen.host in ("127.0.0.1", "localhost", "::1"):
         yield "", "only this computer can connect; for a DCS, set listen to 0.0.0.0"
-    yield from check_modbus_server.rows(site.modbus_server)
+    yield from check_modbus_server.rows(site.modbus_server, math.inf if details else MOST_IN_FULL)
     yield "status page", f"http://{site.web}/" if site.web else "off"
     shifts = ", ".join(f"{start:%H:%M}" for start in calendar.shifts) or "none"
     yield (

@@ -13,7 +13,7 @@ from gateway.core.errors import InputError, RunError
 if TYPE_CHECKING:
     from cryptography.x509 import Certificate
 
-    from gateway.config.dcs_outline import Outline
+    from gateway.config.outline import Outline
     from gateway.opcua.access.certificates import Identity
     from gateway.opcua.source.specs import DcsBusSpec
 
@@ -33,7 +33,7 @@ def dcs() -> None:
 )
 def pin(bus: str | None, config: Path, thumbprint: str | None) -> None:
     """Fetch the DCS's certificate, and save it as the BUS's server_certificate."""
-    from gateway.config.dcs_outline import read_outline
+    from gateway.config.outline import read_outline
 
     spec = _chosen(read_outline(config), bus, config)
     if not (path := spec.connection.server_certificate):
@@ -64,7 +64,7 @@ def pin(bus: str | None, config: Path, thumbprint: str | None) -> None:
 )
 def certificate(config: Path, output: Path | None) -> None:
     """Show the gateway's own certificate, which the DCS must trust. It is made if need be."""
-    from gateway.config.dcs_outline import read_outline
+    from gateway.config.outline import read_outline
 
     if output:
         _certificate_in(output)

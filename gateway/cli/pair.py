@@ -40,11 +40,11 @@ def promote(config: Path) -> None:
 
 
 def _ask(config: Path, action: Literal["status", "switch", "promote"]) -> None:
-    from gateway.cli.running_site import running_site
+    from gateway.cli.running_site import running_outline
     from gateway.control import client
     from gateway.control.protocol import PairAction, sudo_user
 
-    site = running_site(config)
+    site = running_outline(config)
     if not site.pair:
         raise InputError(f'{config} has no "pair:", so this gateway is a single one.')
     click.echo(client.ask(site.state_dir, PairAction(action=action, sudo_user=sudo_user())))

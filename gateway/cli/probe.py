@@ -110,7 +110,7 @@ def probe(
     from dataclasses import replace
 
     from gateway.cli import probe_report
-    from gateway.config.dcs_outline import read_outline
+    from gateway.config.outline import read_outline
 
     if bool(serial) != bool(line):
         raise InputError("--serial and --line go together: --serial /dev/ttyUSB0 --line '9600 8E1'")

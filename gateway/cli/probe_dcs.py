@@ -10,7 +10,7 @@ import click
 from gateway.cli.dcs import client_identity
 from gateway.cli.probe_report import Expected
 from gateway.common.lookup import Lookup
-from gateway.config.dcs_outline import Outline
+from gateway.config.outline import Outline
 from gateway.core.errors import InputError, RunError
 from gateway.core.reasons import Reason
 from gateway.core.text import escaped

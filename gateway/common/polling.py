@@ -4,14 +4,9 @@ import asyncio
 from collections.abc import Callable, Iterable
 from typing import Generic, Protocol, TypeVar
 
+from gateway.common.named import Named
 from gateway.core.adapters import Source
 from gateway.core.field import Bus
-
-
-class Named(Protocol):
-    @property
-    def name(self) -> str: ...
-
 
 Spec = TypeVar("Spec", bound=Named)
 Taken_contra = TypeVar("Taken_contra", contravariant=True)

@@ -63,16 +63,31 @@ def config_problem(path: Path, error: Exception) -> str:
     return f"{path} is refused, so its last working version runs. Mend it, and reload.\n{error}"
 
 
+def has_run(path: Path, state_dir: Path) -> bool:
+    """Whether the file is the last one that ran, unchanged. If so, it has no mistake."""
+    try:
+        return _kept_files(path, state_dir).get(name_of(path)) == SiteFiles().read(path, MAX_BYTES)
+    except OSError:
+        return False
+
+
 def _load_kept(path: Path, state_dir: Path) -> Site | None:
+    try:
+        site = load_site(path, KeptFiles(_kept_files(path, state_dir)))
+    except InputError:
+        return None  # The user is told of the file's own mistake.
+    return replace(site, state_dir=state_dir)
+
+
+def _kept_files(path: Path, state_dir: Path) -> dict[str, bytes]:
+    """Empty if the copy is missing, damaged or of another file."""
     try:
         kept = json.loads((state_dir / KEPT_NAME).read_bytes())
         if (kept["format"], kept["file"]) != (_FORMAT, name_of(path)):
-            return None
-        contents = {n: text.encode(errors="surrogateescape") for n, text in kept["files"].items()}
-        return replace(load_site(path, KeptFiles(contents)), state_dir=state_dir)
-    # A missing or damaged copy is simply no help. The user is told of the file's own mistake.
+            return {}
+        return {name: text.encode(errors="surrogateescape") for name, text in kept["files"].items()}
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
-        return None
+        return {}
 
 
 class _BrokenFile:

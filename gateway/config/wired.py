@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from typing import Protocol
 
-from gateway.common.polling import Named
+from gateway.common.named import Named
 from gateway.core.signal import Signal
 
 

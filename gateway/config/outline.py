@@ -1,6 +1,7 @@
-"""As much of a site's file as it takes to reach its DCS.
+"""As much of a site's file as it takes to reach its DCS and its state folder.
 
-The certificate is fetched and the nodes are found before the meters can be written.
+The certificate is fetched and the nodes are found before the meters can be written. It is also
+much quicker to read than the whole site.
 """
 
 from dataclasses import replace
@@ -23,6 +24,7 @@ class Outline(NamedTuple):
     """With those of their points that have no mistake."""
     opcua: OpcUaSettings
     state_dir: Path
+    pair: bool
 
     def bus_of(self, name: str) -> DcsBusSpec | None:
         """With only the device of this name. Or else the whole bus of this name."""
@@ -47,7 +49,7 @@ def read_outline(path: Path) -> Outline:
     opcua = opcua_settings(top.group("opcua", schema.OpcUa), folder)
     if problems := list(filter(_matters, document.problems)):
         raise ConfigError(problems)
-    return Outline(buses, opcua, state_dir_of(top.values.state_dir, folder))
+    return Outline(buses, opcua, state_dir_of(top.values.state_dir, folder), top.has("pair"))
 
 
 def _matters(problem: Problem) -> bool:
