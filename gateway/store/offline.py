@@ -127,7 +127,11 @@ def _history(folder: StateFolder, found: Found) -> Iterator[Reader]:
         # A store changes these lists.
         own = replace(found, pages=[*found.pages], unwritten=[*found.unwritten])
         accounts = {meter: found.account(meter) for meter in found.stored}
-        _save_all(copy, own, Changes(time.time(), accounts), quietly=True)
+        copy.lock()
+        try:
+            _save_all(copy, own, Changes(time.time(), accounts), quietly=True)
+        finally:
+            copy.unlock()
         with reading(copy.database) as reader:
             yield reader
 

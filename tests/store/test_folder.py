@@ -8,7 +8,7 @@ import pytest
 from gateway.core.errors import RunError
 from gateway.store import journal, schema
 from tests.store.folders import JOURNALS, contents, sql
-from tests.support.metering import HOUR, MIDNIGHT, Skid
+from tests.support.metering import HOUR, MIDNIGHT, Skid, audit_log
 
 
 async def mass_at_start(state):
@@ -61,3 +61,9 @@ async def test_a_newer_file_is_refused_untouched(used_state):
 async def test_a_newer_journal_is_refused_untouched(used_state, monkeypatch):
     monkeypatch.setattr(journal, "FORMAT", journal.FORMAT - 1)
     assert "Install the newer version" in await refusal(used_state)
+
+
+def test_a_look_at_a_folder_that_needs_repair_raises_no_false_alarm(used_state, caplog):
+    (used_state / "totals.db").unlink()
+    assert audit_log(used_state)[-1].event == "stopped"
+    assert caplog.messages == []
