@@ -64,7 +64,7 @@ meters:
     temperature: TT-101.temp
     max_flow: 50 m3/h
     density_model: ammonia
-    # pressure: 16 barg           # without it, the liquid is taken as saturated
+    # pressure: 16 barg           # or a point; without it, the mass flow reads low after a pump
     # accuracy: {flow: 0.5 %, temperature: 0.3 K, pressure: 1 bar}   # gives MassFlowUncertainty
     #
     # For another kind of meter, use one of these instead of volume_flow:
