@@ -7,8 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.svm import SVR
 
 from gateway.density.definition import Quadratic, Svr
 from gateway.training.pso import Array, Swarm
@@ -47,6 +45,8 @@ class ResidualSvr:
     def __init__(
         self, rows: Rows, quadratic: Quadratic, settings: Settings, step_factor: int = 1
     ) -> None:
+        from sklearn.svm import SVR
+
         residuals = rows[:, DENSITY] - _quadratic_at(quadratic, rows)
         self._rows, self._quadratic = rows, quadratic
         self._size = float(abs(residuals).max()) or 1.0
@@ -87,6 +87,8 @@ def fit(
     base = quadratic or _least_squares(study.fitted)
     if not study.folds:
         return Fit(base, None, None, [])
+    from sklearn.exceptions import ConvergenceWarning
+
     searched = [0, 1, *(2 + place for place in inputs_of(study.fitted))]
     scored = np.vstack([validation for _, validation in study.folds])
 

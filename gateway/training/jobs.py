@@ -8,7 +8,6 @@ from typing import NamedTuple
 from gateway.core.errors import InputError
 from gateway.density.definition import Span
 from gateway.density.names import plain_name
-from gateway.training.coolprop import SOLUTIONS, EquationOfState, fluid_study, solution_study
 from gateway.training.csvfile import read_table
 from gateway.training.narrowing import cut_ends, train_where_it_fits, without_steep_end
 from gateway.training.screening import screen
@@ -35,6 +34,13 @@ class Job(NamedTuple):
     uncertainty: float
 
     def on_fluid(self, name: str, temperatures: Span, max_pressure: float | None) -> Outcome:
+        from gateway.training.coolprop import (
+            SOLUTIONS,
+            EquationOfState,
+            fluid_study,
+            solution_study,
+        )
+
         solution = next((s for s in SOLUTIONS if plain_name(s) == plain_name(name)), None)
         if not solution:
             equation = EquationOfState(name)
@@ -48,7 +54,11 @@ class Job(NamedTuple):
         )
 
     def on_table(self, path: Path, liquid: str | None) -> Outcome:
-        equation = EquationOfState(liquid) if liquid else None
+        equation = None
+        if liquid:
+            from gateway.training.coolprop import EquationOfState
+
+            equation = EquationOfState(liquid)
         table = read_table(path, equation.molar_mass if equation else None)
         rows = screen(table, self.uncertainty)
         inputs = inputs_of(rows)

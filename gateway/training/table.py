@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.spatial import ConvexHull
 
 from gateway.density.definition import Numbers, Trained
 from gateway.training.curves import Curve, near_critical
@@ -96,6 +95,8 @@ def _merge_repeats(table: Rows) -> Rows:
 
 def _outline(rows: Rows, inputs: list[int]) -> tuple[list[int], tuple[Numbers, ...]]:
     """The rows at the corners of the convex hull, and its slanted sides."""
+    from scipy.spatial import ConvexHull
+
     centre, scale = scaling(rows)
     hull = ConvexHull(((rows[:, :DENSITY] - centre) / scale)[:, inputs])
     edges = []
