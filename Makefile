@@ -6,9 +6,9 @@ BIN := .venv/bin
 demo: .venv/runtime
 	$(BIN)/rhogate demo
 
+# More workers than cores, since many tests wait. Without cached bytecode, each start takes seconds.
 test: .venv/dev
-	$(BIN)/python -m compileall -q gateway
-	$(BIN)/pytest -n 4
+	PYTHONDONTWRITEBYTECODE= OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 6
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -1,7 +1,6 @@
 """How soon the status page's lists are usable over a slow link, with the browser's cache empty."""
 
 import asyncio
-import shutil
 import statistics
 import time
 from pathlib import Path
@@ -10,7 +9,7 @@ from tempfile import TemporaryDirectory
 import click
 from playwright.async_api import async_playwright
 
-from tests.web.browser import ON_LOOPBACK_ONLY
+from tests.web.browser import ON_LOOPBACK_ONLY, chromium
 from tests.web.rig import Rig, site_text
 
 LISTS = {"meters": ".meters tbody tr", "devices": ".devices tbody tr"}
@@ -38,7 +37,7 @@ async def _compare(rig, link, rounds):
     print("| List | Usable, s (slowest) | Filtered, s | Then, kB/s |\n|---|--:|--:|--:|")
     async with rig.page() as page, async_playwright() as playwright:
         browser = await playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=ON_LOOPBACK_ONLY
+            executable_path=chromium(), args=ON_LOOPBACK_ONLY
         )
         for place, rows in LISTS.items():
             runs = [await _open(browser, f"{page.url}#{place}", rows, link) for _ in range(rounds)]

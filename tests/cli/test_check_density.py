@@ -4,12 +4,12 @@ import re
 
 import pytest
 from click.testing import CliRunner
-from CoolProp.CoolProp import PropsSI
 
 from gateway.cli.main import main
 from gateway.common.site_files import SiteFiles
 from gateway.config.site import load_site
 from gateway.core.owners import meter_owner
+from tests.support.coolprop import props_si
 from tests.support.lines import DESIGN, POINTS, Line, meter_text
 from tests.support.sites import edited, write_site
 
@@ -36,8 +36,8 @@ def test_it_says_what_each_10_bar_above_saturation_would_change(tmp_path, flow, 
     said = check(tmp_path, meter_text(*flow, *AMMONIA))
     assert "taken as saturated" in said
     percent = re.search(rf"each 10 bar above that, {what} is low by .* ([\d.]+) % at 20 degC", said)
-    vapour, saturated = (PropsSI(x, "T", 293.15, "Q", 0, "Ammonia") for x in "PD")
-    rise = PropsSI("D", "T", 293.15, "P", vapour + 10e5, "Ammonia") / saturated - 1
+    vapour, saturated = (props_si(x, "T", 293.15, "Q", 0, "Ammonia") for x in "PD")
+    rise = props_si("D", "T", 293.15, "P", vapour + 10e5, "Ammonia") / saturated - 1
     assert float(percent[1]) == pytest.approx(100 * power * rise, rel=0.03)
 
 

@@ -5,10 +5,11 @@ import pytest
 from click.testing import CliRunner
 
 from gateway.cli.main import main
-from gateway.training.paper import equation_8
 
 
 def test_equation_8_peaks_at_one_plus_e():
+    from gateway.training.paper import equation_8  # It loads scikit-learn.
+
     values = equation_8(np.array([(0.0, 0.0), (1.0, 0.0), (0.5, 0.5)]))
     assert values == pytest.approx((3.71828, 3.55975, 1.28660), abs=1e-5)
 

@@ -6,6 +6,11 @@ from tests.support.opcua import Rig
 
 
 @pytest.fixture
+def _cheap_hashes():
+    """Here passwords are hashed at their real cost."""
+
+
+@pytest.fixture
 def rig(tmp_path):
     rig = Rig(tmp_path)
     with rig.folders.in_use():

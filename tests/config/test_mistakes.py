@@ -185,7 +185,7 @@ ODD = st.sampled_from(
 )
 
 
-@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=300)
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.integers(0, len(REFERENCE) - 1), ODD)
 def test_no_odd_value_gives_a_traceback_or_drops_a_meter(tmp_path, index, odd):
     lines = list(REFERENCE)

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from CoolProp.CoolProp import PropsSI
 
 from gateway.core.reasons import Reason
 from gateway.core.values import DensityMethod
 from gateway.density.load import SHIPPED_MODELS, load_fluid
 from gateway.density.modelfile import read_model_file
 from gateway.shipped import shipped
+from tests.support.coolprop import props_si
 
 PURE = [name for name in SHIPPED_MODELS if name != "aqueous-ammonia"]
 
@@ -34,10 +34,10 @@ def load(name, **settings):
 def coolprop_points(fluid, temperatures, highest):
     """Yield °C, bar or None, and CoolProp's density: each temperature saturated and compressed."""
     kelvins = temperatures + 273.15
-    vapour = PropsSI("P", "T", kelvins, "Q", 0, fluid) / 1e5
+    vapour = props_si("P", "T", kelvins, "Q", 0, fluid) / 1e5
     pressures = np.random.default_rng(2).uniform(vapour * 1.0001, highest)
-    saturated = PropsSI("D", "T", kelvins, "Q", 0, fluid)
-    compressed = PropsSI("D", "T", kelvins, "P", pressures * 1e5, fluid)
+    saturated = props_si("D", "T", kelvins, "Q", 0, fluid)
+    compressed = props_si("D", "T", kelvins, "P", pressures * 1e5, fluid)
     yield from zip(temperatures, [None] * len(kelvins), saturated, strict=True)
     yield from zip(temperatures, pressures, compressed, strict=True)
 
@@ -92,7 +92,7 @@ def test_the_fallback_stays_within_its_uncertainty_and_the_declared_range(name):
 def test_the_vapour_pressure_follows_coolprop(name):
     fluid = load(name)
     for t in np.linspace(*liquid_range(fluid), 23):
-        expected = PropsSI("P", "T", t + 273.15, "Q", 0, in_coolprop(fluid)) / 1e5
+        expected = props_si("P", "T", t + 273.15, "Q", 0, in_coolprop(fluid)) / 1e5
         assert fluid.vapour_pressure(t) == pytest.approx(expected, rel=2e-5)
 
 
@@ -156,8 +156,8 @@ def test_aqueous_ammonia_is_close_to_coolprop_at_unseen_points():
     fluid = load("aqueous-ammonia")
     for t, c in np.random.default_rng(7).uniform((-20, 0), (30, 0.3), (500, 2)):
         solution = f"INCOMP::MAM[{c:.9f}]"
-        if t + 273.15 > PropsSI("T_freeze", solution):
-            expected = PropsSI("D", "T", t + 273.15, "P", 1e5, solution)
+        if t + 273.15 > props_si("T_freeze", solution):
+            expected = props_si("D", "T", t + 273.15, "P", 1e5, solution)
             assert fluid.density(t, 1, c).kg_m3 == pytest.approx(expected, rel=50e-6)
 
 

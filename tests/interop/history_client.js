@@ -1,7 +1,8 @@
 // Reads a tag's history as a DCS would after its own outage, and prints it as one line of JSON.
 // Arguments: the endpoint, a folder for the client's certificates, the node id, and two times in ms.
 const path = require("node:path");
-const ua = require("node-opcua");
+const { OPCUACertificateManager } = require("node-opcua-certificate-manager");
+const ua = require("node-opcua-client");
 
 const [url, folder, nodeId, ...times] = process.argv.slice(2);
 const [start, end] = times.map((time) => new Date(Number(time)));
@@ -9,7 +10,7 @@ const row = (data) => [data.sourceTimestamp.getTime(), data.statusCode.value, da
 
 async function main() {
   const client = ua.OPCUAClient.create({
-    clientCertificateManager: new ua.OPCUACertificateManager({ rootFolder: path.resolve(folder) }),
+    clientCertificateManager: new OPCUACertificateManager({ rootFolder: path.resolve(folder) }),
   });
   await client.connect(url);
   const session = await client.createSession();

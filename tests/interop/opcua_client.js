@@ -1,9 +1,11 @@
 // Uses the gateway as a SCADA would, and prints what it sees as lines of JSON.
-// Arguments: the endpoint, the security policy, and a folder for the client's certificates.
+// Arguments: the endpoint, the security policy, a folder for the client's certificates,
+// and the node below which it browses.
 const path = require("node:path");
-const ua = require("node-opcua");
+const { OPCUACertificateManager } = require("node-opcua-certificate-manager");
+const ua = require("node-opcua-client");
 
-const [url, policy, folder] = process.argv.slice(2);
+const [url, policy, folder, top] = process.argv.slice(2);
 const { AttributeIds } = ua;
 const report = (event, details = {}) => console.log(JSON.stringify({ event, ...details }));
 
@@ -43,7 +45,7 @@ async function main() {
     applicationName: "interop",
     securityMode: policy === "None" ? "None" : "SignAndEncrypt",
     securityPolicy: ua.SecurityPolicy[policy],
-    clientCertificateManager: new ua.OPCUACertificateManager({
+    clientCertificateManager: new OPCUACertificateManager({
       rootFolder: path.resolve(folder),
       automaticallyAcceptUnknownCertificate: true,
     }),
@@ -58,7 +60,7 @@ async function main() {
   });
   const login = { type: ua.UserTokenType.UserName, userName: "ana", password: "interop password" };
   const session = await client.createSession(policy === "None" ? undefined : login);
-  report("tags", { tags: await findTags(session, "ObjectsFolder") });
+  report("tags", { tags: await findTags(session, top) });
 
   const called = await session.call({
     objectId: "ns=2;s=FQ-101",

@@ -16,15 +16,18 @@ from tests.support.sites import PLANT
 POLICIES = "None", "Basic256Sha256", "Aes128_Sha256_RsaOaep", "Aes256_Sha256_RsaPss"
 
 
-def check_tags(rig, seen):
+def check_tags(rig, seen, below):
     listed = tag_list(rig.plant, numbers_32_bit=False)
     rows = {row["node_id"]: row for row in csv.DictReader(io.StringIO(listed))}
-    assert seen.keys() == rows.keys()
+    assert seen.keys() == {node_id for node_id in rows if node_id.startswith(below)}
     for node_id, tag in seen.items():
         row = rows[node_id]
         assert (tag["type"], tag["unit"], tag["stamped"]) == (row["type"], row["unit"], True)
         assert tag["range"] == [float(row[end]) for end in ("low", "high") if row[end]]
-    assert seen["ns=2;s=FQ-101.MassFlow"]["value"] == rig.plant.meters["FQ-101"].mass_flow.number
+    if not below:
+        assert (
+            seen["ns=2;s=FQ-101.MassFlow"]["value"] == rig.plant.meters["FQ-101"].mass_flow.number
+        )
 
 
 @pytest.mark.parametrize("policy", POLICIES)
@@ -34,7 +37,10 @@ async def test_it_browses_subscribes_and_comes_back(tmp_path, monkeypatch, polic
     rig = Rig(tmp_path, PLANT + "    pressure: 16 barg\n", secure=secure)
     rig.temperature(20)
     rig.flow(10)
-    async with node_script("opcua_client.js", rig.url, policy, tmp_path / "client") as process:
+    # The policy has no part in what is browsed, so one of them goes through the whole plant.
+    below = "" if policy == "Basic256Sha256" else "ns=2;s=FQ-101.Day"
+    arguments = rig.url, policy, tmp_path / "client", below or "ObjectsFolder"
+    async with node_script("opcua_client.js", *arguments) as process:
         client = Program(process)
         async with rig.serving():
             if secure:
@@ -43,7 +49,7 @@ async def test_it_browses_subscribes_and_comes_back(tmp_path, monkeypatch, polic
                 TrustList(rig.folders).accept(entry.certificate)
                 rig.users.add("ana", "interop password")
                 client.go_on()
-            check_tags(rig, (await client.reports("tags"))["tags"])
+            check_tags(rig, (await client.reports("tags"))["tags"], below)
             await client.reports("called", status="Good" if secure else "BadUserAccessDenied")
 
             await client.reports("changed", value=10, status="Good")

@@ -8,7 +8,6 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 
 from gateway.core.commands import METER_COMMANDS
-from gateway.opcua.access import users
 from gateway.opcua.access.authorities import Authorities
 from gateway.opcua.access.certificates import der
 from tests.interop.program import Program, break_connections
@@ -20,9 +19,8 @@ CLIENT = Path(__file__).with_name("open62541_client.py")
 
 
 @pytest.fixture(autouse=True)
-def _installed(monkeypatch):
+def _installed():
     need(find_spec("o6"), "o6")
-    monkeypatch.setattr(users, "_COST", (2**4, 8, 1))
 
 
 def pem_of(key):

@@ -8,7 +8,6 @@ from asyncua.crypto import security_policies as policies
 
 from gateway.core.errors import RunError
 from gateway.opcua import limits
-from gateway.opcua.access import users
 from gateway.opcua.access.certificates import der
 from gateway.opcua.access.naming import fingerprint
 from gateway.opcua.access.trust import TrustList
@@ -29,11 +28,6 @@ from tests.support.waiting import until
 errors = ua.uaerrors
 FLOW = "FQ-101.VolumeFlow"
 ANA = "ana", "correct horse ß"
-
-
-@pytest.fixture(autouse=True)
-def _cheap_hashes(monkeypatch):
-    monkeypatch.setattr(users, "_COST", (2**4, 8, 1))
 
 
 @pytest.fixture

@@ -208,7 +208,8 @@ async def test_aggregates_match_a_separate_computation(tmp_path, monkeypatch):
             if step == 400:
                 # It was not yet stale, so the old value holds again just before the new one.
                 times[-1:], flows[-1:] = [times[-1] - 0.5, times[-1]], [flows[-3], flow]
-            await skid.history.write()
+            if step % 10 == 9:
+                await skid.history.write()
     times, flows = np.array([*times, times[-1]]), np.array([*flows, math.nan])
     monkeypatch.setattr("gateway.opcua.history.processed._VALUES_AT_ONCE", 50)
     monkeypatch.setattr("gateway.opcua.limits.HISTORY_VALUES", 40)

@@ -4,7 +4,6 @@ from asyncua import ua
 from gateway.core import owners
 from gateway.core.commands import Argument, Command
 from gateway.core.errors import InputError
-from gateway.opcua.access import users
 from tests.support.opcua import ask, node_id, read
 
 ANA = "ana", "correct horse ß"
@@ -29,8 +28,7 @@ def labels(monkeypatch):
 
 
 @pytest.fixture
-async def operator(secure, monkeypatch):
-    monkeypatch.setattr(users, "_COST", (2**4, 8, 1))
+async def operator(secure):
     secure.users.add(*ANA)
     async with secure.client(login=ANA) as client:
         yield client

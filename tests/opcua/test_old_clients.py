@@ -7,7 +7,6 @@ import pytest
 from asyncua import ua
 
 from gateway.opcua import limits
-from gateway.opcua.access import users
 from gateway.opcua.stack.channel import SECURE_POLICIES
 from tests.support.opcua import (
     Rig,
@@ -31,8 +30,7 @@ RESET = ua.CallMethodRequest(node_id("FQ-101"), node_id("FQ-101.ResetBatch"))
 
 
 @pytest.fixture
-async def mixed(tmp_path, monkeypatch):
-    monkeypatch.setattr(users, "_COST", (2**4, 8, 1))
+async def mixed(tmp_path):
     rig = Rig(tmp_path, secure=True, sign=True, open_to=(ip_network("127.0.0.1"),))
     async with rig.serving():
         trust(rig.state_dir)

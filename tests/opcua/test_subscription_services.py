@@ -6,7 +6,6 @@ import pytest
 from asyncua import ua
 
 from gateway.opcua import limits
-from gateway.opcua.access import users
 from tests.support.opcua import Subscription, ask
 from tests.support.raw_client import decoded, parameters, raw_client, reading, status_of
 
@@ -91,8 +90,7 @@ async def test_an_item_has_only_so_many_triggers(client, monkeypatch):
 
 
 @pytest.mark.parametrize("login", [None, ("ana", "a password")])
-async def test_a_client_lists_and_resends_its_own_items(secure, monkeypatch, login):
-    monkeypatch.setattr(users, "_COST", (2**4, 8, 1))
+async def test_a_client_lists_and_resends_its_own_items(secure, login):
     secure.users.add("ana", "a password")
     async with secure.client(login=login) as client:
         subscription = await watching(client, FLOW, TEMPERATURE)

@@ -4,18 +4,12 @@ import pytest
 from asyncua import ua
 
 from gateway.opcua import limits
-from gateway.opcua.access import users
 from gateway.opcua.access.trust import TrustList
 from tests.support.opcua import Subscription, ask, connected, credentials, cut, trust
 from tests.support.waiting import until
 
 FLOW = "FQ-101.VolumeFlow"
 ANA, BEN = ("ana", "ana's password"), ("ben", "ben's password")
-
-
-@pytest.fixture(autouse=True)
-def _cheap_hashes(monkeypatch):
-    monkeypatch.setattr(users, "_COST", (2**4, 8, 1))
 
 
 async def watching(client, **settings):

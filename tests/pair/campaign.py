@@ -22,8 +22,6 @@ _RECORDS = (
     "SELECT * FROM gaps ORDER BY meter, start",
     "SELECT * FROM audit ORDER BY id",
 )
-# Each takeover measures its gap between two clocks, to within the time of a message.
-SECONDS_OFF_EACH_TAKEOVER = 0.05
 
 
 class Campaign:
@@ -70,7 +68,7 @@ class Campaign:
         active, standby = await self.pair.settled()
         unexplained = await self.pair.unexplained_seconds()
         takeovers = len(active.audit("took over"))
-        assert abs(unexplained) <= SECONDS_OFF_EACH_TAKEOVER * (1 + takeovers), unexplained
+        assert abs(unexplained) <= self.pair.seconds_allowed(1 + takeovers), unexplained
 
         numbers = [number for number, _ in self.tickets]
         assert numbers

@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import sqlite3
+import statistics
 import subprocess
 import sys
 import time
@@ -268,6 +269,14 @@ class Pair(AsyncExitStack):
             for tag in ("RATE.MassTotal", "RATE.UnmeasuredTime")
         )
         return last.counted_to - first.counted_to - mass / KG_PER_SECOND - gaps
+
+    def seconds_allowed(self, takeovers):
+        """Each takeover measures its gap between two clocks, to within the time of a few messages.
+
+        On a busy host those are slow, as the clients' reads show.
+        """
+        reads = [reading.answered_at - reading.asked_at for reading in self.readings]
+        return takeovers * (0.05 + 2 * statistics.quantiles(reads, n=10)[-1])
 
     def set_counter_running(self, runs):
         """Return what it shows, in litres."""

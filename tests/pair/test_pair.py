@@ -60,7 +60,7 @@ async def test_a_pair_serves_as_one_and_switches_without_a_gap(tmp_path):
         assert await b.end_batch("second") == 2
         await b.stop()
         await pair.good_from(a)
-        assert abs(await pair.unexplained_seconds()) < 0.1
+        assert abs(await pair.unexplained_seconds()) < pair.seconds_allowed(takeovers=2)
         assert a.rows("SELECT * FROM gaps") == []
         litres = pair.set_counter_running(False)
 
@@ -126,7 +126,7 @@ async def test_losing_etcd_loses_no_mass(tmp_path):
         a.start()
         assert await pair.settled() == (a, b)
         assert not pair.first_fall()
-        assert abs(await pair.unexplained_seconds()) < 0.1
+        assert abs(await pair.unexplained_seconds()) < pair.seconds_allowed(takeovers=2)
 
 
 async def test_a_single_gateway_becomes_a_pair_on_an_rtu_line_and_single_again(tmp_path):

@@ -7,6 +7,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
+import pytest_asyncio
 
 from gateway.core.reasons import Reason
 from gateway.core.totals.spans import SpanKind
@@ -22,7 +23,15 @@ from tests.store.folders import (
     shown,
     sql,
 )
-from tests.support.metering import HOUR, MIDNIGHT, Skid, audit_log, saved_gaps, saved_spans
+from tests.support.metering import (
+    HOUR,
+    MIDNIGHT,
+    Skid,
+    audit_log,
+    be_patient_with_the_disk,
+    saved_gaps,
+    saved_spans,
+)
 
 PAGE = 4096
 MASS = 259
@@ -72,17 +81,26 @@ def repairs(state):
     return [entry.detail for entry in audit_log(state) if entry.event == "file repaired"]
 
 
-@pytest.fixture
-async def killed(state):
-    skid = before_midnight()
-    async with skid.bookkeeper(state) as books:
-        await work(skid, books)
-        return as_after_a_kill(state)
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def worked(tmp_path_factory):
+    """Holds one state folder as after a stop, and one as after a kill. Tests get copies."""
+    folder, skid = tmp_path_factory.mktemp("worked"), before_midnight()
+    with pytest.MonkeyPatch.context() as patch:
+        be_patient_with_the_disk(patch)
+        async with skid.bookkeeper(folder / "state") as books:
+            await work(skid, books)
+            as_after_a_kill(folder / "state")
+    return folder
 
 
 @pytest.fixture
-def stopped(killed, state):
-    return state
+def killed(worked, state):
+    return shutil.copytree(worked / "killed", state.with_name("killed"))
+
+
+@pytest.fixture
+def stopped(worked, state):
+    return shutil.copytree(worked / "state", state)
 
 
 @every_damage

@@ -15,7 +15,7 @@ from asyncua.crypto.permission_rules import User, UserRole
 from asyncua.server.uaprocessor import UaProcessor
 from click.testing import CliRunner
 from cryptography.hazmat.primitives import serialization as form
-from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.asymmetric.rsa import generate_private_key
 
 from gateway.cli.main import main
 from gateway.core.plant import Plant
@@ -56,7 +56,7 @@ _servers = []
 
 @cache
 def key_pair(name):
-    key = rsa.generate_private_key(65537, 2048)
+    key = generate_private_key(65537, 2048)
     return self_signed(key, name, f"urn:test:{name}", ["127.0.0.1"]), key
 
 

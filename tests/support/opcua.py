@@ -9,7 +9,7 @@ from typing import NamedTuple
 from asyncua import Client, ua
 from asyncua.crypto.security_policies import SecurityPolicyBasic256Sha256
 from cryptography import x509
-from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey, generate_private_key
 
 from gateway.common.budget import Budget
 from gateway.common.endpoint import Endpoint
@@ -32,7 +32,7 @@ CLIENT_URI = "urn:rhogate:tests"
 
 class Credentials(NamedTuple):
     certificate: x509.Certificate
-    key: rsa.RSAPrivateKey
+    key: RSAPrivateKey
 
 
 def credentials(name="dcs"):
@@ -42,7 +42,7 @@ def credentials(name="dcs"):
 
 @cache
 def _credentials(name):
-    key = rsa.generate_private_key(65537, 2048)
+    key = generate_private_key(65537, 2048)
     return Credentials(self_signed(key, name, CLIENT_URI, ["localhost"]), key)
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from CoolProp.CoolProp import PropsSI
+
+from tests.support.coolprop import props_si
 
 
 @pytest.fixture
@@ -11,7 +12,7 @@ def saturated():
         t = np.linspace(low, high, count)
         scatter = 1 + scatter_ppm * 1e-6 * np.random.default_rng(3).normal(size=count)
         return np.column_stack(
-            [t, 0 * t, 0 * t, PropsSI("D", "T", t + 273.15, "Q", 0, fluid) * scatter]
+            [t, 0 * t, 0 * t, props_si("D", "T", t + 273.15, "Q", 0, fluid) * scatter]
         )
 
     return saturated

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 from click.testing import CliRunner
-from CoolProp.CoolProp import PropsSI
 
 from gateway.cli.main import main
 from gateway.core.reasons import Reason
 from gateway.core.values import DensityMethod
 from gateway.density.load import load_fluid
+from tests.support.coolprop import props_si
 
 
 @pytest.fixture(autouse=True)
@@ -40,15 +40,15 @@ def refusal(*table):
 
 
 def saturated(fluid, t, what="D", quality=0):
-    return PropsSI(what, "T", t + 273.15, "Q", quality, fluid)
+    return props_si(what, "T", t + 273.15, "Q", quality, fluid)
 
 
 def compressed(fluid, t, bar):
-    return PropsSI("D", "T", t + 273.15, "P", bar * 1e5, fluid)
+    return props_si("D", "T", t + 273.15, "P", bar * 1e5, fluid)
 
 
 def brine(t, percent):
-    return PropsSI("D", "T", t + 273.15, "P", 1e5, f"INCOMP::MNA[{percent / 100}]")
+    return props_si("D", "T", t + 273.15, "P", 1e5, f"INCOMP::MNA[{percent / 100}]")
 
 
 def test_three_strengths_give_a_model_that_is_right_between_them():
@@ -64,7 +64,7 @@ def test_three_strengths_give_a_model_that_is_right_between_them():
 
 def test_what_far_apart_strengths_leave_untested_is_stated():
     def spirit(t, percent):
-        return PropsSI("D", "T", t + 273.15, "P", 1e5, f"INCOMP::MEA[{percent / 100}]")
+        return props_si("D", "T", t + 273.15, "P", 1e5, f"INCOMP::MEA[{percent / 100}]")
 
     rows = [(t, c, spirit(t, c)) for c in (6, 18, 54) for t in range(2, 31, 4)]
     fluid, said = trained("T (C),Ethanol (wt%),Density (g/L)", rows)

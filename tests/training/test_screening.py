@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from CoolProp.CoolProp import PropsSI
 
 from gateway.core.errors import InputError
 from gateway.training.csvfile import read_table
 from gateway.training.screening import screen
+from tests.support.coolprop import props_si
 
 
 @pytest.fixture
@@ -101,7 +101,7 @@ def test_concentrations_that_teach_nothing_are_refused(screened, conditions, mes
 @pytest.mark.parametrize(("bar", "coldest"), [(5, 0), (80, 60), (200, 90)])
 def test_a_gas_is_refused_with_no_phase_column_too(screened, bar, coldest):
     t = np.arange(coldest, coldest + 110, 10)
-    densities = PropsSI("D", "T", t + 273.15, "P", bar * 1e5, "CO2")
+    densities = props_si("D", "T", t + 273.15, "P", bar * 1e5, "CO2")
     with pytest.raises(InputError, match=r"^[^\n]*lab.csv:2: .* a gas.*liquids only.*$"):
         screened(np.column_stack([t, 0 * t, 0 * t, densities]))
 
@@ -109,4 +109,4 @@ def test_a_gas_is_refused_with_no_phase_column_too(screened, bar, coldest):
 def test_a_saturated_vapour_is_refused(screened):
     t = np.arange(-15, 15, 2)
     with pytest.raises(InputError, match="rise with the temperature"):
-        screened(np.column_stack([t, 0 * t, 0 * t, PropsSI("D", "T", t + 273.15, "Q", 1, "CO2")]))
+        screened(np.column_stack([t, 0 * t, 0 * t, props_si("D", "T", t + 273.15, "Q", 1, "CO2")]))

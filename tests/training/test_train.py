@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from CoolProp.CoolProp import PropsSI
 
 from gateway.core.errors import InputError
 from gateway.core.reasons import Reason
@@ -13,6 +12,7 @@ from gateway.training.study import Liquid, fallback_reach
 from gateway.training.table import table_study
 from gateway.training.train import Recipe, build_model
 from gateway.training.verdict import refuse_useless, verdict
+from tests.support.coolprop import props_si
 
 BRIEF = Swarm("w2", 4, 3)
 
@@ -33,10 +33,10 @@ def compressed():
         (t, p)
         for t in range(-30, 51, 10)
         for p in (3, 6, 12, 18, 25, 40)
-        if p * 1e5 > PropsSI("P", "T", t + 273.15, "Q", 0, "Ammonia")
+        if p * 1e5 > props_si("P", "T", t + 273.15, "Q", 0, "Ammonia")
     ]
     return np.array(
-        [(t, p, 0, PropsSI("D", "T", t + 273.15, "P", p * 1e5, "Ammonia")) for t, p in conditions]
+        [(t, p, 0, props_si("D", "T", t + 273.15, "P", p * 1e5, "Ammonia")) for t, p in conditions]
     )
 
 
@@ -112,7 +112,7 @@ def test_the_daemon_and_scikit_learn_agree(compressed):
 
 def test_a_corner_without_rows_is_not_good(compressed):
     model = Model(trained(compressed, Swarm("w2", 6, 6)).file.model)
-    expected = PropsSI("D", "T", 288.15, "P", 30e5, "Ammonia")
+    expected = props_si("D", "T", 288.15, "P", 30e5, "Ammonia")
     assert model.density(15, 30)[:3:2] == (pytest.approx(expected, rel=100e-6), Reason.GOOD)
     assert model.density(50, 4).reason is Reason.OUTSIDE_SVR_RANGE
 

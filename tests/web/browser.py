@@ -9,7 +9,7 @@ from playwright.async_api import async_playwright, expect
 
 from tests.support.tools import need
 
-IN_BROWSER = pytest.mark.asyncio(loop_scope="module")
+IN_BROWSER = pytest.mark.asyncio(loop_scope="session")
 expect.set_options(timeout=30_000)
 
 ON_LOOPBACK_ONLY = [
@@ -20,16 +20,22 @@ ON_LOOPBACK_ONLY = [
 ]
 
 
-@pytest_asyncio.fixture(scope="module", loop_scope="module")
+def chromium():
+    """The headless shell is the same engine without a window, and takes far less CPU."""
+    return need(shutil.which("chromium-headless-shell") or shutil.which("chromium"), "chromium")
+
+
+@pytest_asyncio.fixture(scope="session", loop_scope="session")
 async def browser():
-    chromium = need(shutil.which("chromium"), "chromium")
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=chromium, args=ON_LOOPBACK_ONLY)
+        browser = await playwright.chromium.launch(
+            executable_path=chromium(), args=ON_LOOPBACK_ONLY
+        )
         yield browser
         await browser.close()
 
 
-@pytest_asyncio.fixture(loop_scope="module")
+@pytest_asyncio.fixture(loop_scope="session")
 async def tab(browser):
     """Fails the test on any script error or breach of the page's security policy."""
     tab = await browser.new_page(timezone_id="America/Chicago", locale="de-DE")

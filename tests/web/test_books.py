@@ -26,7 +26,7 @@ from tests.web.browser import IN_BROWSER, fits, shows
 pytestmark = IN_BROWSER
 
 
-@pytest_asyncio.fixture(loop_scope="module")
+@pytest_asyncio.fixture(loop_scope="session")
 async def yard(tmp_path, monkeypatch):
     """It goes on where that month's folder stopped."""
     be_patient_with_the_disk(monkeypatch)

@@ -10,7 +10,6 @@ from playwright.async_api import expect
 
 from gateway.cli.main import main
 from gateway.common.clients import RefusedClient, RejectedClient
-from gateway.opcua.access import users
 from gateway.opcua.access.certificates import self_signed
 from gateway.opcua.access.naming import thumbprint
 from tests.support import opcua
@@ -67,8 +66,7 @@ async def test_two_clients_of_one_name_are_told_apart_and_the_command_works(
         await expect(tab.locator("nav .badge.uncertain")).to_have_count(0)
 
 
-async def test_a_wrong_mode_policy_or_password_gets_a_row(rig, tab, tmp_path_factory, monkeypatch):
-    monkeypatch.setattr(users, "_COST", (2**4, 8, 1))
+async def test_a_wrong_mode_policy_or_password_gets_a_row(rig, tab, tmp_path_factory):
     async with watching_a_server(rig, tab, tmp_path_factory.mktemp("server")) as server:
         opcua.trust(server.state_dir)
         for client, cause, remedy in (

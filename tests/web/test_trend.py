@@ -27,7 +27,7 @@ FIRST_TEN_MINUTES = f"#meter=FQ-1&from={DAY}T00:00:00Z&to={DAY}T08:10:00+08:00"
 TINTS = {"Good": "0,0,0", "Uncertain": "250,237,208", "Not recorded": "221,224,227"}
 
 
-@pytest_asyncio.fixture(loop_scope="module")
+@pytest_asyncio.fixture(loop_scope="session")
 async def rig(tmp_path):
     """Uncertain from second 101 to 160, frozen from 301 to 346, and one peak at 3,001."""
     async with recording(tmp_path, start=BEGAN) as skid:
