@@ -101,10 +101,10 @@ class Connection:
         return self._request
 
     async def finish_request(self) -> None:
-        if self._request:
+        if self._request and not self._request.done():
             # Not awaited directly, because the client may cancel it.
             await asyncio.wait([self._request])
-            await self._writer.drain()
+        await self._writer.drain()
 
     def send(self, request_id: int, message: bytes) -> None:
         """A long message is encrypted in steps. Chunks of two messages must not be mixed."""

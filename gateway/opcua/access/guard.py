@@ -5,10 +5,10 @@ import logging
 import os
 import shlex
 import time
-from collections import defaultdict
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from asyncua import ua
 from cryptography import x509
@@ -50,7 +50,7 @@ class Guard:
         self._users = Users(folders)
         self._config = shlex.quote(str(config.absolute())) if config else "CONFIG"
         self._rejected_on_disk: set[str] = set()
-        self._logins: defaultdict[x509.Certificate, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._logins: WeakValueDictionary[x509.Certificate, asyncio.Lock] = WeakValueDictionary()
         self._next_login: dict[x509.Certificate, float] = {}
         self._strangers = asyncio.Lock()
         # Separate threads, so that untrusted clients and logins never delay a trusted client.
@@ -125,13 +125,15 @@ class Guard:
         self, name: str, password: str, certificate: x509.Certificate, address: str
     ) -> User | None:
         """A client gets one attempt at a time, however many connections it opens."""
-        async with self._logins[certificate]:
+        async with self._logins.setdefault(certificate, asyncio.Lock()):
             await asyncio.sleep(max(self._next_login.get(certificate, 0) - time.monotonic(), 0))
             # Set before the check, so that a client cannot skip the pause by disconnecting.
-            self._next_login[certificate] = time.monotonic() + limits.FAILED_LOGIN_PAUSE
+            now = time.monotonic()
+            self._next_login = {held: end for held, end in self._next_login.items() if end > now}
+            self._next_login[certificate] = now + limits.FAILED_LOGIN_PAUSE
             user = await self._hasher.do(lambda: self._users.log_in(name, password))
             if user:
-                del self._next_login[certificate]
+                self._next_login.pop(certificate, None)
             else:
                 # The page has no login, and people type passwords in place of names.
                 self.turned_away.note_refused(address, _WRONG_LOGIN)

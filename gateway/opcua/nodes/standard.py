@@ -3,7 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from asyncua import ua
@@ -35,6 +35,8 @@ class StandardNodes:
         self._is_pair = _SERVER_URIS in self._offered
         self._absent: set[int] = set()
         self._leave_out_what_is_not_offered(Ids.ObjectsFolder)
+        # Nearly every path and browse starts at the same few nodes.
+        self._recent_links = lru_cache(maxsize=32)(self._links)
 
     def find(self, key: int) -> Node | None:
         row = self._rows.get(key)
@@ -44,7 +46,7 @@ class StandardNodes:
             key,
             row.node_class,
             row.name,
-            partial(self._links, key),
+            partial(self._recent_links, key),
             _PAIR_TYPE if self._is_pair and key == _REDUNDANCY else row.type_definition,
             row.description,
             row.display_name,

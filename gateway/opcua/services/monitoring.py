@@ -1,5 +1,6 @@
 """The Subscription and MonitoredItem Service Sets of Part 4."""
 
+import struct
 from collections.abc import Callable
 from typing import Any
 
@@ -42,7 +43,7 @@ class Monitoring:
     def set_publishing(
         self, session: Session, asked: ua.SetPublishingModeParameters
     ) -> Steps[bytes]:
-        def switch(subscription_id: int) -> ua.StatusCode:
+        def switch(subscription_id: int) -> bytes:
             session.publisher.find(subscription_id).enabled = asked.PublishingEnabled
             return GOOD
 
@@ -51,7 +52,7 @@ class Monitoring:
     def unsubscribe(
         self, session: Session, asked: ua.DeleteSubscriptionsParameters
     ) -> Steps[bytes]:
-        def remove(subscription_id: int) -> ua.StatusCode:
+        def remove(subscription_id: int) -> bytes:
             session.publisher.remove(session.publisher.find(subscription_id))
             return GOOD
 
@@ -75,7 +76,7 @@ class Monitoring:
             available = list(subscription.unacknowledged)
             if asked.SendInitialValues:
                 yield from subscription.repeat_values()
-            return ua.TransferResult(GOOD, available)
+            return ua.TransferResult(AvailableSequenceNumbers=available)
 
         return each(asked.SubscriptionIds, transfer_one, ua.TransferResult)
 
@@ -91,7 +92,7 @@ class Monitoring:
         check_timestamps(asked.TimestampsToReturn)
         session.publisher.find(asked.SubscriptionId)
 
-        def create(wanted: ua.MonitoredItemCreateRequest) -> ua.MonitoredItemCreateResult:
+        def create(wanted: ua.MonitoredItemCreateRequest) -> bytes:
             _check_mode(wanted.MonitoringMode)
             if not self._has_room(
                 session, lambda: self._feeds.items_in_use, limits.MONITORED_ITEMS
@@ -108,9 +109,7 @@ class Monitoring:
             item.set_mode(wanted.MonitoringMode)
             item_id = next(subscription.item_ids)
             subscription.items[item_id] = item
-            return ua.MonitoredItemCreateResult(
-                GOOD, item_id, item.interval * 1000, item.queue_size
-            )
+            return GOOD + item_id.to_bytes(4, "little") + _revised(item)
 
         return each(asked.ItemsToCreate, create, ua.MonitoredItemCreateResult)
 
@@ -120,10 +119,10 @@ class Monitoring:
         check_timestamps(asked.TimestampsToReturn)
         subscription = session.publisher.find(asked.SubscriptionId)
 
-        def modify(wanted: ua.MonitoredItemModifyRequest) -> ua.MonitoredItemModifyResult:
+        def modify(wanted: ua.MonitoredItemModifyRequest) -> bytes:
             item = _item(subscription, wanted.MonitoredItemId)
             item.configure(wanted.RequestedParameters, asked.TimestampsToReturn)
-            return ua.MonitoredItemModifyResult(GOOD, item.interval * 1000, item.queue_size)
+            return GOOD + _revised(item)
 
         return each(asked.ItemsToModify, modify, ua.MonitoredItemModifyResult)
 
@@ -131,7 +130,7 @@ class Monitoring:
         subscription = session.publisher.find(asked.SubscriptionId)
         _check_mode(asked.MonitoringMode)
 
-        def switch(item_id: int) -> ua.StatusCode:
+        def switch(item_id: int) -> bytes:
             _item(subscription, item_id).set_mode(asked.MonitoringMode)
             return GOOD
 
@@ -140,7 +139,7 @@ class Monitoring:
     def delete_items(self, session: Session, asked: Any) -> Steps[bytes]:
         subscription = session.publisher.find(asked.SubscriptionId)
 
-        def delete(item_id: int) -> ua.StatusCode:
+        def delete(item_id: int) -> bytes:
             item = _item(subscription, item_id)
             subscription.triggers.forget(item)
             item.close()
@@ -155,7 +154,7 @@ class Monitoring:
         trigger = _item(subscription, asked.TriggeringItemId)
 
         def change_all(ids: list[int], change: Callable[[Item, Item], None]) -> Steps[bytes]:
-            def change_one(item_id: int) -> ua.StatusCode:
+            def change_one(item_id: int) -> bytes:
                 change(trigger, _item(subscription, item_id))
                 return GOOD
 
@@ -171,6 +170,11 @@ class Monitoring:
             if not self._sessions.make_room(trusted=session.connection.secured):
                 break
         return count() < limit
+
+
+def _revised(item: Item) -> bytes:
+    """The end of the result of creating or modifying it, with an empty FilterResult."""
+    return struct.pack("<dI3x", item.interval * 1000, item.queue_size)
 
 
 def _check_mode(mode: ua.MonitoringMode | None) -> None:

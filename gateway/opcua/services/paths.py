@@ -10,7 +10,7 @@ from gateway.opcua import limits
 from gateway.opcua.nodes.node import Named, Node, encoded_id, key_of
 from gateway.opcua.nodes.space import AddressSpace
 from gateway.opcua.services.references import reference_kinds
-from gateway.opcua.services.request import GOOD, array, each, encoded
+from gateway.opcua.services.request import GOOD, array, each
 from gateway.opcua.services.session import Session
 
 errors = ua.uaerrors
@@ -36,14 +36,15 @@ class Paths:
             raise errors.BadBrowseNameInvalid
         for step in steps:
             nodes = yield from self._step(nodes, step)
-        return encoded(GOOD) + array([encoded_id(node.key) + _WHOLE_PATH for node in nodes])
+        return GOOD + array([encoded_id(node.key) + _WHOLE_PATH for node in nodes])
 
     def _step(self, nodes: list[Node], step: ua.RelativePathElement) -> Steps[list[Node]]:
-        found, name = {}, step.TargetName
+        found, name, kinds = {}, step.TargetName, reference_kinds(step)
         for start in nodes:
-            for *_, targets in start.links_of(reference_kinds(step), (not step.IsInverse,)):
+            for *_, targets in start.links_of(kinds, (not step.IsInverse,)):
                 for key in targets.only(name.Name) if isinstance(targets, Named) else targets:
-                    if (node := self._space.find(key)) and node.browse_name == name:
+                    node = self._space.find(key)
+                    if node and node.name == name.Name and node.browse_name == name:
                         found[key] = node
                     if len(found) > limits.REFERENCES_PER_PAGE:
                         raise errors.BadTooManyMatches

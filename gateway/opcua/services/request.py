@@ -1,18 +1,26 @@
 """A request in hand, and the ways to answer it."""
 
+import time
 from collections.abc import Callable, Sequence
+from struct import Struct
 from types import GeneratorType
 from typing import Any
 
 from asyncua import ua
-from asyncua.ua.ua_binary import Primitives, nodeid_to_binary, struct_to_binary
+from asyncua.ua.ua_binary import Primitives, struct_to_binary
 
 from gateway.common.budget import Steps
 from gateway.opcua import limits
 from gateway.opcua.connection import Connection
+from gateway.opcua.nodes.node import encoded_id
+from gateway.opcua.nodes.wire import TICKS_AT_1970
 
 NO_DIAGNOSTICS = bytes(4)
-GOOD = ua.StatusCode()
+GOOD = bytes(4)
+"""Encoded."""
+# The time, the handle, the status and an empty DiagnosticInfo.
+_HEADER_START = Struct("<qIIx")
+_NO_ADDITIONAL_HEADER = bytes(3)
 # Part 4, "RequestHeader": the bits of returnDiagnostics for an operation's text.
 _LOCALIZED_TEXT, _ADDITIONAL_INFO = 0x40, 0x80
 # Part 4, "DiagnosticInfo".
@@ -64,14 +72,16 @@ class Request:
             self.connection.send(self._id, message)
 
     def _start(self, response: str, code: int) -> bytes:
-        encoding = ua.NodeId(getattr(ua.ObjectIds, f"{response}_Encoding_DefaultBinary"))
-        header = ua.ResponseHeader(
-            RequestHandle=self.header.RequestHandle,
-            ServiceResult=ua.StatusCode(code),
-            StringTable=[*self._strings],
+        """The response's type and its ResponseHeader."""
+        now = time.time_ns() // 100 + TICKS_AT_1970
+        return b"".join(
+            (
+                encoded_id(getattr(ua.ObjectIds, f"{response}_Encoding_DefaultBinary")),
+                _HEADER_START.pack(now, self.header.RequestHandle, code),
+                array([*map(Primitives.String.pack, self._strings)]),
+                _NO_ADDITIONAL_HEADER,
+            )
         )
-        start: bytes = nodeid_to_binary(encoding) + struct_to_binary(header)
-        return start
 
 
 def encoded(structure: Any) -> bytes:

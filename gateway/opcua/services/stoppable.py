@@ -5,7 +5,6 @@ import asyncio
 from asyncua import ua
 
 from gateway.opcua import limits
-from gateway.opcua.connection import Connection
 from gateway.opcua.services.request import Request
 
 _SERVICES = "Read", "Browse", "TranslateBrowsePathsToNodeIds", "HistoryRead"
@@ -15,14 +14,13 @@ class Stoppable:
     """Each connection has at most one. It ends when its client cancels it or has given up."""
 
     def __init__(self) -> None:
-        self._running: dict[Connection, tuple[Request, asyncio.Task[None]]] = {}
+        self._running: dict[asyncio.Task[None], Request] = {}
 
     def watch(self, request: Request, task: asyncio.Task[None]) -> None:
         if request.service not in _SERVICES:
             return
-        connection = request.connection
-        self._running[connection] = request, task
-        task.add_done_callback(lambda _: self._running.pop(connection))
+        self._running[task] = request
+        task.add_done_callback(self._running.pop)
         if hint := request.header.TimeoutHint / 1000:
             # Some clients send a short hint, and wait longer.
             patience = max(hint, limits.SHORTEST_TIMEOUT)
@@ -33,14 +31,17 @@ class Stoppable:
 
     def cancel(self, asking: Request, request_handle: int) -> bool:
         """Return whether that session had such a request."""
-        if asking.connection not in self._running:
-            return False
-        request, task = self._running[asking.connection]
-        its = request.header.AuthenticationToken, request.header.RequestHandle
-        if its != (asking.header.AuthenticationToken, request_handle) or request.is_answered:
-            return False
-        _stop(request, task, ua.StatusCodes.BadRequestCancelledByClient)
-        return True
+        wanted = asking.connection, asking.header.AuthenticationToken, request_handle
+        for task, request in self._running.items():
+            its = (
+                request.connection,
+                request.header.AuthenticationToken,
+                request.header.RequestHandle,
+            )
+            if its == wanted and not request.is_answered:
+                _stop(request, task, ua.StatusCodes.BadRequestCancelledByClient)
+                return True
+        return False
 
 
 def _stop(request: Request, task: asyncio.Task[None], status: int) -> None:

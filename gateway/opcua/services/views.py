@@ -19,8 +19,7 @@ from gateway.opcua.services.request import (
 from gateway.opcua.services.runs import Run, each_run
 from gateway.opcua.services.session import Browsing, Session
 
-_GOOD = encoded(GOOD)
-_LAST_PAGE = _GOOD + Primitives.ByteString.pack(None)
+_LAST_PAGE = GOOD + Primitives.ByteString.pack(None)
 
 
 class Views:
@@ -96,4 +95,4 @@ def _page(session: Session, browsing: Browsing, request: object) -> Steps[bytes]
             page.append(reference)
         yield
     continuation: bytes = Primitives.ByteString.pack(point)
-    return _GOOD + continuation + array(page)
+    return GOOD + continuation + array(page)

@@ -25,17 +25,21 @@ ArrayDecoder = Callable[[Decoder, "ForwardBuffer"], Steps[list[Any]]]
 class ForwardBuffer(Buffer):  # type: ignore[misc]
     """`Buffer` takes a negative length as a step back, so one string can fill an endless array."""
 
+    _data: bytes
+    _cur_pos: int
+    _size: int
+
     def read(self, size: int) -> bytes:
-        if size < 0:
-            raise ua.UaError("a negative length")
-        content: bytes = Buffer.read(self, size)
-        return content
+        if not 0 <= size <= self._size:
+            raise ua.UaError("a length that is negative, or longer than its message")
+        self._size -= size
+        self._cur_pos = end = self._cur_pos + size
+        return self._data[end - size : end]
 
     @property
     def whole(self) -> bytes:
         """With the bytes before `cur_pos`."""
-        content: bytes = self._data
-        return content
+        return self._data
 
     def copy(self, size: int = -1) -> "ForwardBuffer":
         size = self._size if size == -1 else min(size, self._size)
@@ -43,7 +47,7 @@ class ForwardBuffer(Buffer):  # type: ignore[misc]
 
     def decode(self, decoder: Decoder) -> Any:
         """Decode one step's worth. To the decoder, anything longer looks cut off."""
-        hidden = max(len(self) - limits.OPERATION_SIZE, 0)
+        hidden = max(self._size - limits.OPERATION_SIZE, 0)
         self._size -= hidden
         try:
             return decoder(self)
