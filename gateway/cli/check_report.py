@@ -167,7 +167,7 @@ def _rename_warnings(site: Site) -> Iterator[str]:
 
 def _certificate_warning(site: Site) -> Iterator[str]:
     """No mistake in the file: it may be checked at a desk, or by one who cannot read the key."""
-    from gateway.opcua.access.certificates import load_identity
+    from gateway.opcua.access.identity import load_identity
 
     try:
         load_identity(site.opcua, site.state_dir)

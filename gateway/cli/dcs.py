@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from cryptography.x509 import Certificate
 
     from gateway.config.outline import Outline
-    from gateway.opcua.access.certificates import Identity
+    from gateway.opcua.access.identity import Identity
     from gateway.opcua.source.specs import DcsBusSpec
 
 

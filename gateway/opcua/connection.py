@@ -17,8 +17,9 @@ from gateway.common.budget import Budget, Rank, Share, Steps
 from gateway.common.endpoint import Endpoint
 from gateway.opcua import limits
 from gateway.opcua.access.admission import Chain
-from gateway.opcua.access.certificates import Identity, der_parts, parse_certificate, parse_chain
+from gateway.opcua.access.certificates import der_parts, parse_certificate, parse_chain
 from gateway.opcua.access.guard import Guard
+from gateway.opcua.access.identity import Identity
 from gateway.opcua.access.naming import printable, thumbprint
 from gateway.opcua.access.refusal import RefusalError
 from gateway.opcua.stack.channel import PLAIN, SECURE_POLICIES, Channel, body_of

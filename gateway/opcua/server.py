@@ -21,15 +21,15 @@ from gateway.core.commands import Operations
 from gateway.core.errors import RunError
 from gateway.core.plant import Plant
 from gateway.opcua import limits
-from gateway.opcua.access.certificates import (
+from gateway.opcua.access.files import Folders
+from gateway.opcua.access.guard import Guard
+from gateway.opcua.access.identity import (
     Identity,
     load_identity,
     public_host,
     save_again,
     warn_of_faults,
 )
-from gateway.opcua.access.files import Folders
-from gateway.opcua.access.guard import Guard
 from gateway.opcua.client_log import ClientLog
 from gateway.opcua.connection import Connection
 from gateway.opcua.nodes.server_object import ServerObject
@@ -193,7 +193,8 @@ class TagServer(Output):
         sessions = [(session, session.user) for session in self._services.sessions if session.chain]
         connections = [connection for connection in self._connections if connection.secured]
         chains = {each.chain for each, _ in sessions} | {each.channel.chain for each in connections}
-        refusals, users = await self._guard.no_longer_trusted(chains), await self._guard.users()
+        refusals = await self._guard.no_longer_trusted(chains)
+        users = await self._guard.users() if any(user for _, user in sessions) else set()
         for session, user in sessions:
             if session.chain in refusals:
                 self._services.sessions.abort(session, "is no longer trusted")

@@ -7,6 +7,7 @@ encrypts, sends prebuilt requests, and decodes answers only while the clock stan
 import argparse
 import asyncio
 import json
+import logging
 import os
 import sys
 import time
@@ -115,12 +116,12 @@ async def jobs_for(gateway, workload):
     requests, nodes = await gateway.walk()
     print(f"{gateway.process.name()} has {len(nodes):,} nodes", file=sys.stderr)
     parts = [reading(tags[first : first + 500]) for first in range(0, len(tags), 500)]
-    some = [browsing([node]) for node in nodes[2 :: max(len(nodes) // 1000, 1)]]
-    repeats = max(100_000 // len(nodes), 1)
+    some = [browsing([node]) for node in nodes[2 :: max(len(nodes) // 300, 1)]]
+    repeats = max(50_000 // len(nodes), 1)
     return {
-        f"A Read of {len(tags):,} tags": Job("Read", [whole], times=3, pause=0.3),
-        "The same tags, 500 to a request": Job("Read", parts, times=3, pause=0.3),
-        "A Read of one tag": Job("Read", [reading(tags[:1])] * 1000, 1000),
+        f"A Read of {len(tags):,} tags": Job("Read", [whole], times=2, pause=0.3),
+        "The same tags, 500 to a request": Job("Read", parts, times=2, pause=0.3),
+        "A Read of one tag": Job("Read", [reading(tags[:1])] * 300, 300),
         "A browse of the whole plant, for each node": Job("Browse", requests, len(nodes), repeats),
         "A Browse of one node": Job("Browse", some, len(some)),
     }
@@ -188,4 +189,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--meters", type=int, default=2000)
     parser.add_argument("--rounds", type=int, default=5)
+    logging.disable(logging.WARNING)
     uvloop.run(main(**vars(parser.parse_args())))

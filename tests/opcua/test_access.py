@@ -298,6 +298,14 @@ async def test_guesses_are_slowed_across_connections_and_logged(operated, monkey
     assert "wild guess" not in caplog.text
 
 
+async def test_logins_leave_no_certificate_behind(operated, monkeypatch):
+    monkeypatch.setattr(limits, "FAILED_LOGIN_PAUSE", 0)
+    guard = operated.server._guard
+    assert not await guard.log_in("ana", "wrong", credentials("laptop").certificate, "127.0.0.1")
+    assert await guard.log_in(*ANA, credentials().certificate, "127.0.0.1")
+    assert [*guard._logins, *guard._next_login] == []
+
+
 async def test_a_password_never_crosses_the_wire_or_the_disk_in_clear(operated):
     client, sent = operated.new_client(login=ANA), []
     async with channel_only(client):

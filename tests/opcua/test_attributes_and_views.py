@@ -91,6 +91,21 @@ async def test_a_monitored_part_of_a_text_follows_the_text(rig, client):
     assert await subscription.values() == [("Check", "Good")]
 
 
+async def test_only_so_many_different_parts_are_monitored(client, monkeypatch):
+    monkeypatch.setattr(limits, "MONITORED_RANGES", 2)
+    subscription = await Subscription.create(client)
+
+    async def monitor(*ranges):
+        parts = [ua.ReadValueId(node_id(TEXT), Attribute.Value, each) for each in ranges]
+        items = [*map(ua.MonitoredItemCreateRequest, parts)]
+        created = await subscription.ask("CreateMonitoredItems", ItemsToCreate=items)
+        return [result.StatusCode.name for result in created.Results]
+
+    assert await monitor("0", "1", "1", None, "2") == [*["Good"] * 4, "BadTooManyMonitoredItems"]
+    await subscription.ask("DeleteMonitoredItems", MonitoredItemIds=[1])
+    assert await monitor("2") == ["Good"]
+
+
 async def test_only_an_array_has_dimensions(client):
     for key, dimensions in ((FLOW, None), (Ids.Server_NamespaceArray, [0])):
         assert (await read_one(client, key, Attribute.ArrayDimensions)).Value.Value == dimensions

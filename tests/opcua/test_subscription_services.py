@@ -156,7 +156,7 @@ async def test_a_session_s_own_limit_on_responses_is_kept(rig):
 
 
 async def test_a_read_ends_when_its_client_has_given_up(rig, monkeypatch):
-    long = reading([FLOW] * 1000)
+    long = reading([FLOW] * limits.OPERATIONS)
     async with raw_client(rig.port) as client:
         assert status_of(await client.send("Read", long, timeout=0.001)) == "Good"
         monkeypatch.setattr(limits, "SHORTEST_TIMEOUT", 0)

@@ -24,12 +24,12 @@ _Codes = ua.StatusCodes
 _NOTICE_OF_EXPIRY = timedelta(days=30)
 _ANOTHER = "Have the authority issue it a new one."
 # The library puts a preface before its reason, and its own data structures after it.
-_LIBRARY_S_REASON = re.compile(r"(?s)^(?:[\w ]*(?:failed|exhausted|Error): )*([^:({]*\w).*")
+_REASON_IN_ERROR = re.compile(r"(?s)^(?:[\w ]*(?:failed|exhausted|Error): )*([^:({]*\w).*")
 _CLIENT_ROLES = {ExtendedKeyUsageOID.CLIENT_AUTH, ExtendedKeyUsageOID.ANY_EXTENDED_KEY_USAGE}
 
 
 class Admission:
-    """The state folder's word at one moment. It reads files, so use it off the event loop."""
+    """What the state folder says at one moment. It reads files, so use it off the event loop."""
 
     def __init__(self, folders: Folders) -> None:
         self._trust, self._store = TrustList(folders), Authorities(folders)
@@ -129,7 +129,7 @@ class Admission:
         try:
             return verifier.verify(chain[0], list(chain[1:])).chain
         except (verification.VerificationError, x509.UnsupportedGeneralNameType) as error:
-            why = _LIBRARY_S_REASON.sub(r"\1", str(error))
+            why = _REASON_IN_ERROR.sub(r"\1", str(error))
             raise RefusalError(
                 _Codes.BadCertificateChainIncomplete,
                 f'Its certificate "{subject(chain[0])}" has no valid chain to a trusted '

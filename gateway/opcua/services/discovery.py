@@ -11,8 +11,9 @@ from asyncua.ua.ua_binary import struct_to_binary
 
 from gateway.common.endpoint import Endpoint
 from gateway.core.pair import Partner
-from gateway.opcua.access.certificates import Identity, default_uri, der_parts
+from gateway.opcua.access.certificates import der_parts
 from gateway.opcua.access.guard import Guard
+from gateway.opcua.access.identity import Identity, default_uri
 from gateway.opcua.nodes.node import localized
 from gateway.opcua.nodes.server_object import PRODUCT, PRODUCT_URI, TRANSPORT
 from gateway.opcua.services.request import Request, array

@@ -11,7 +11,7 @@ from asyncua.ua.ua_binary import struct_to_binary
 from gateway.common.budget import STALL
 from gateway.common.lookup import Lookup
 from gateway.core import clock
-from gateway.opcua.access.certificates import default_uri
+from gateway.opcua.access.identity import default_uri
 from gateway.opcua.nodes.server_object import PRODUCT, PRODUCT_URI
 from gateway.opcua.source.faults import DcsDown, DcsFault, cannot_open, gateway_late, talking_to
 from gateway.opcua.source.specs import ServerUrl

@@ -9,7 +9,8 @@ from asyncua import ua
 from cryptography import x509
 
 from gateway.common.lookup import Lookup
-from gateway.opcua.access.certificates import Identity, parse_certificate
+from gateway.opcua.access.certificates import parse_certificate
+from gateway.opcua.access.identity import Identity
 from gateway.opcua.access.naming import thumbprint
 from gateway.opcua.source.client import LARGEST_REPLY, ReadingClient
 from gateway.opcua.source.credentials import Credentials, pin_command

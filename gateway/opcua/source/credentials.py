@@ -9,8 +9,9 @@ from cryptography import x509
 
 from gateway.common.errnos import explained
 from gateway.core.errors import RunError
-from gateway.opcua.access.certificates import Identity, load_identity, parse_certificate
+from gateway.opcua.access.certificates import parse_certificate
 from gateway.opcua.access.files import Folders
+from gateway.opcua.access.identity import Identity, load_identity
 from gateway.opcua.settings import OpcUaSettings
 from gateway.opcua.source.faults import DcsDown, DcsFault
 from gateway.opcua.source.specs import DcsBusSpec

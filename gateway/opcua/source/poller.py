@@ -18,7 +18,7 @@ from gateway.core import clock
 from gateway.core.field import Bus, Poll
 from gateway.core.log_limit import StateLog
 from gateway.core.values import Instant
-from gateway.opcua.access.certificates import Identity
+from gateway.opcua.access.identity import Identity
 from gateway.opcua.access.naming import printable
 from gateway.opcua.settings import OpcUaSettings
 from gateway.opcua.source.client import TIME_FOR_SETTING_UP

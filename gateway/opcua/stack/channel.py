@@ -14,7 +14,7 @@ from cryptography import x509
 
 from gateway.opcua import limits
 from gateway.opcua.access.admission import Chain
-from gateway.opcua.access.certificates import Identity
+from gateway.opcua.access.identity import Identity
 from gateway.opcua.access.refusal import RefusalError
 from gateway.opcua.stack.decoding import ForwardBuffer
 from gateway.opcua.stack.tokens import Tokens

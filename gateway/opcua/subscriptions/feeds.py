@@ -146,7 +146,7 @@ class Feeds:
         self._feeds: dict[Target, Feed] = {}
         self._by_owner: dict[str, dict[Feed, None]] = {}
         self._undelivered: deque[Feed] = deque()
-        self._deliveries = 0
+        self._deliveries = self._with_range = 0
         self._delivering = Share(budget, Rank.SUBSCRIPTIONS)
         self._closing = Share(budget, Rank.SUBSCRIPTIONS)
 
@@ -157,6 +157,10 @@ class Feeds:
             # The standard's type dictionaries never change, and copies would fill the memory.
             if node.data_type == Ids.ByteString and target.attribute == ua.AttributeIds.Value:
                 raise ua.uaerrors.BadNotSupported
+            # Each feed works inside the polling, and a client can make up any number of ranges.
+            if target.index_range and self._with_range >= limits.MONITORED_RANGES:
+                raise ua.uaerrors.BadTooManyMonitoredItems
+            self._with_range += bool(target.index_range)
             feed = self._feeds[target] = Feed(self, target, node, source)
             self._by_owner.setdefault(feed.owner, {})[feed] = None
         elif feed.latest().status == ua.StatusCodes.BadNodeIdUnknown:
@@ -170,6 +174,7 @@ class Feeds:
         self.items_in_use -= 1
         if not feed.listeners:
             feed.disconnect()
+            self._with_range -= bool(feed.target.index_range)
             del self._feeds[feed.target], self._by_owner[feed.owner][feed]
             if not self._by_owner[feed.owner]:
                 del self._by_owner[feed.owner]
