@@ -97,6 +97,38 @@ class Series(NamedTuple):
 NO_VALUES = Series(np.empty(0, np.int64), np.empty(0), np.empty(0, np.int64))
 
 
+class Overlaps(NamedTuple):
+    """The times that were recorded twice, because the clock had stepped back."""
+
+    starts: Integers
+    ends: Integers
+    """Both rise."""
+
+    @staticmethod
+    def among(starts: Integers, ends: Integers) -> "Overlaps":
+        """Of stretches of recording, in any order."""
+        starts, ends = np.sort(starts)[1:], np.sort(ends)[:-1]
+        return Overlaps(starts[starts < ends], ends[starts < ends])
+
+    @staticmethod
+    def joined(parts: Sequence["Overlaps"]) -> "Overlaps":
+        """Time that is in several parts counts as often."""
+        none = NO_VALUES.times, NO_VALUES.times
+        return Overlaps(*(np.sort(np.concatenate(t)) for t in zip(none, *parts, strict=True)))
+
+    def hold(self, times: Integers) -> NDArray[np.bool_]:
+        begun, ended = (np.searchsorted(limits, times, "right") for limits in self)
+        return begun > ended
+
+    def seconds_between(self, edges: Integers) -> Numbers:
+        def passed_since(limits: Integers) -> Integers:
+            count = np.searchsorted(limits, edges)
+            passed: Integers = count * edges - np.append(0, limits.cumsum())[count]
+            return passed
+
+        return np.diff(passed_since(self.starts) - passed_since(self.ends)) / 1000
+
+
 class Excerpt(NamedTuple):
     """All values of a tag from `start` up to, but without, `end`."""
 
@@ -108,13 +140,14 @@ class Excerpt(NamedTuple):
     after: Series
     now: int
     """The values end with NOT_RECORDED at this time, which is no gap but the present."""
+    overlaps: Overlaps
 
 
 class Trend(NamedTuple):
     edges: Integers
     """Of equal steps in time."""
     summaries: dict[str, Numbers]
-    """By tag, one for each step."""
+    """By tag, one for each step. Time that was recorded twice counts as Uncertain."""
     now: int
 
 

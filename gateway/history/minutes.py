@@ -63,6 +63,9 @@ def _recorded_minutes(history: MeterHistory, edges: Integers) -> Iterator[tuple[
         return
     series = history.read([*_MEANS, "MassTotal"], int(edges[0]), int(edges[-1]))
     summed = [summaries.of_series(series[tag], edges) for tag in _MEANS]
+    twice = history.overlaps.seconds_between(edges)
+    for of_tag in summed:
+        summaries.doubt(of_tag, twice)
     flow, values = summed[0], series["MassFlow"]
     mass_flow, *others = map(means, summed)
     figures = (mass_flow, flow[:, LOW], flow[:, HIGH], *others)
@@ -70,9 +73,7 @@ def _recorded_minutes(history: MeterHistory, edges: Integers) -> Iterator[tuple[
     seconds = flow[:, UNCERTAIN], flow[:, RECORDED] - flow[:, USABLE], 60 - flow[:, RECORDED]
     totals, total_in_doubt = _totals(series["MassTotal"], edges)
     in_doubt = [*(other[:, UNCERTAIN] > 0 for other in summed[1:]), total_in_doubt]
-    # The clock has stepped back, so the minute mixes two passes.
-    twice = history.seconds_read(edges) > flow[:, RECORDED] + 0.1
-    reasons = map(_reason_text, _worst_reasons(values, edges), twice.tolist())
+    reasons = map(_reason_text, _worst_reasons(values, edges), (twice > 0).tolist())
     for minute, numbers, total, count, (uncertain, bad, missing), reason, doubts in zip(
         edges[:-1].tolist(),
         np.transpose(figures).tolist(),

@@ -10,17 +10,19 @@ from gateway.common.history import (
     HOUR,
     MINUTE,
     NO_VALUES,
+    RECORDED,
     SLOT_LENGTHS,
     Excerpt,
     Integers,
     Numbers,
+    Overlaps,
     Series,
     Trend,
 )
 from gateway.history import chunks, summaries
 from gateway.history.files import Files
 from gateway.history.recorder import Batch
-from gateway.history.segment import LONGEST_BATCH, Chunk
+from gateway.history.segment import LONGEST_BATCH, Chunk, Summaries
 from gateway.history.series import series_of
 
 # Time is read in windows, so that memory stays small. They grow, so that one value comes quickly.
@@ -30,6 +32,8 @@ WINDOW_FOR_ALL = 30 * MINUTE
 _ENOUGH_ROWS_IN_A_WINDOW = 10_000
 _MOST_WINDOWS = 100
 _WINDOWS_FOR_A_BOUND = 5
+# In seconds. A stored summary has 32 bits.
+_ROUNDING = 0.1
 
 
 class MeterHistory:
@@ -41,8 +45,10 @@ class MeterHistory:
         self._files = files
         self._unwritten = [_as_chunk(b, meter, n) for n, b in enumerate(unwritten) if b.parts]
         self._rows_read = 0
-        self._times_read: list[tuple[int, int]] = []
+        self.overlaps = Overlaps.joined([])
+        """In what the last `read` found."""
         self.now = unwritten[-1].end if unwritten else FOR_EVER
+        self._open_since = unwritten[-1].start if unwritten else FOR_EVER
 
     def read(self, tags: Sequence[str], start: int, end: int) -> dict[str, Series]:
         """All values in this time, and a few on either side. Ask for a few hours at most."""
@@ -57,14 +63,9 @@ class MeterHistory:
         ]
         found.sort(key=lambda chunk: chunk.order)
         self._rows_read = sum(chunks.row_count(chunk.data) for chunk in found)
-        self._times_read = [(chunk.start, chunk.end) for chunk in found]
+        times = np.array([(chunk.start, chunk.end) for chunk in found], np.int64)
+        self.overlaps = Overlaps.among(*times.reshape(-1, 2).T)
         return series_of(found, tags, start)
-
-    def seconds_read(self, edges: Integers) -> Numbers:
-        """How much the last `read` found between the edges. Time recorded twice counts twice."""
-        starts, ends = np.reshape(self._times_read, (-1, 2)).T
-        seconds: Numbers = np.diff((edges[:, None].clip(starts, ends) - starts).sum(axis=1)) / 1000
-        return seconds
 
     def windows(
         self, start: int, end: int, *, backwards: bool = False, length: int = _FIRST_WINDOW
@@ -91,37 +92,38 @@ class MeterHistory:
         self, tag: str, start: int, end: int, *, enough: int, backwards: bool, bounds: bool
     ) -> Excerpt:
         """See `History.excerpt`."""
-        parts, count = [], 0
+        parts, overlaps, count = [], [], 0
         for number, window in enumerate(self.windows(start, end, backwards=backwards), 1):
             parts.append(self.read([tag], *window)[tag].between(*window))
+            overlaps.append(self.overlaps)
             count += parts[-1].size
             if count >= enough or number == _MOST_WINDOWS:
                 start, end = (window[0], end) if backwards else (start, window[1])
                 break
         values = Series.joined(parts[::-1] if backwards else parts)
-        if not bounds:
-            return Excerpt(start, end, values, NO_VALUES, NO_VALUES, self.now)
-        before, after = self._last_before(tag, start), self._first_from(tag, end)
-        return Excerpt(start, end, values, before, after, self.now)
+        before = after = NO_VALUES
+        if bounds:
+            before, after = self._last_before(tag, start), self._first_from(tag, end)
+            overlaps.append(self.overlaps)
+        return Excerpt(start, end, values, before, after, self.now, Overlaps.joined(overlaps))
 
     def trend(self, tags: Sequence[str], start: int, end: int, step: int) -> Trend:
         """Long steps come from the stored summaries, and short ones from the readings."""
         short, long = SLOT_LENGTHS
         edges = np.arange(start // step * step, end + step, step)
         if step < short:
-            return Trend(edges, self.summed(tags, edges), self.now)
-        return Trend(
-            edges, self._from_slots(tags, edges, long if step >= long else short), self.now
-        )
+            return Trend(edges, self._from_readings(tags, edges), self.now)
+        slot = long if step >= long else short
+        return Trend(edges, self._from_slots(tags, edges, slot), self.now)
 
-    def summed(self, tags: Sequence[str], edges: Integers) -> dict[str, Numbers]:
-        """The readings' summaries, one for each step between the edges."""
+    def _from_readings(self, tags: Sequence[str], edges: Integers) -> dict[str, Numbers]:
         summed = {tag: summaries.empty(len(edges) - 1) for tag in tags}
         for start, end in self.windows(int(edges[0]), int(edges[-1]), length=WINDOW_FOR_ALL):
             first = np.searchsorted(edges, start, "right") - 1
             inner = edges[first : np.searchsorted(edges, end) + 1].clip(start, end)
             for tag, series in self.read(tags, start, end).items():
                 some = summaries.of_series(series, inner)
+                summaries.doubt(some, self.overlaps.seconds_between(inner))
                 summaries.add_to(summed[tag], first + np.arange(len(some)), some)
         return summed
 
@@ -138,11 +140,17 @@ class MeterHistory:
             readings, _ = chunks.unpack([chunk.data], chunk.layout, np.array([chunk.start]))
             of_chunk = summaries.of_block(readings, chunk.start, chunk.end)
             found.append((chunk.layout, [chunk.start], of_chunk))
-        summed = {tag: summaries.empty(len(edges) - 1) for tag in tags}
-        for layout, starts, some in found:
-            places = np.searchsorted(edges, starts, "right") - 1
-            for tag in summed.keys() & set(layout.readings):
-                summaries.add_to(summed[tag], places, some[:, layout.readings.index(tag)])
+        summed = {}
+        for tag in tags:
+            slots, of_slots = _by_slot(found, tag, length)
+            # Only time that was recorded twice can give a slot more seconds than have passed in it.
+            passed = np.where(
+                slots == self._open_since // length * length, self.now - slots, length
+            )
+            excess = of_slots[:, RECORDED] - passed / 1000
+            summaries.doubt(of_slots, np.where(excess > _ROUNDING, excess, 0))
+            summed[tag] = summaries.empty(len(edges) - 1)
+            summaries.add_to(summed[tag], np.searchsorted(edges, slots, "right") - 1, of_slots)
         return summed
 
     def _is_written(self, chunk: Chunk) -> bool:
@@ -170,6 +178,19 @@ class MeterHistory:
             if (later := self.read([tag], *window)[tag].between(*window)).size:
                 return later.at(slice(1))
         return NO_VALUES
+
+
+def _by_slot(found: Sequence[Summaries], tag: str, length: int) -> tuple[Integers, Numbers]:
+    """The slots' starts and summaries. A slot may have parts in several files and batches."""
+    starts, parts = [NO_VALUES.times], [summaries.empty(0)]
+    for layout, some_starts, some in found:
+        if tag in layout.readings:
+            starts.append(np.array(some_starts, np.int64) // length * length)
+            parts.append(some[:, layout.readings.index(tag)].astype(np.float64))
+    slots, places = np.unique(np.concatenate(starts), return_inverse=True)
+    summed = summaries.empty(len(slots))
+    summaries.add_to(summed, places, np.concatenate(parts))
+    return slots, summed
 
 
 def _as_chunk(batch: Batch, meter: str, place: int) -> Chunk:

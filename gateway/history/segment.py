@@ -57,6 +57,10 @@ class Chunk(NamedTuple):
     data: bytes
 
 
+Summaries = tuple[Layout, list[int], NDArray[np.floating]]
+"""Of one meter: the starts of some slots, and the summaries by slot and tag."""
+
+
 def files_in(folder: Path) -> list[Path]:
     """Oldest first, with those that were set aside."""
     try:
@@ -142,10 +146,8 @@ class Segment:
                     found.append(Chunk((self._number, batch), mark, at, at + length, layout, data))
         return found
 
-    def summaries(
-        self, meter: str, length: int, start: int, end: int
-    ) -> Iterator[tuple[Layout, list[int], NDArray[np.floating]]]:
-        """Of the slots that start in this time: their starts, and their summaries by tag."""
+    def summaries(self, meter: str, length: int, start: int, end: int) -> Iterator[Summaries]:
+        """Of the slots that start in this time."""
         for meter_id, layout in self._layouts(meter).items():
             rows = self._execute(
                 "SELECT start, data FROM slots CROSS JOIN summaries "

@@ -11,6 +11,8 @@ from gateway.common.history import (
     NOT_RECORDED,
     QUALITIES,
     SUMMARY_FIELDS,
+    UNCERTAIN,
+    USABLE,
     Integers,
     Numbers,
     Series,
@@ -38,6 +40,12 @@ def add_to(steps: Numbers, places: Integers, summaries: NDArray[np.floating]) ->
     np.fmax.at(steps[:, HIGH], places, summaries[:, HIGH])
     for field in SUMMARY_FIELDS[INTEGRAL:]:
         steps[:, field] += np.bincount(places, summaries[:, field], len(steps))
+
+
+def doubt(summaries: Numbers, seconds: Numbers) -> None:
+    """Make at least so many of each summary's seconds Uncertain, as far as they have a number."""
+    in_doubt = np.minimum(seconds, summaries[:, USABLE])
+    summaries[:, UNCERTAIN] = np.maximum(summaries[:, UNCERTAIN], in_doubt)
 
 
 def in_order(times: Integers) -> Integers:

@@ -39,7 +39,7 @@ from tests.support.metering import DAY, MIDNIGHT
 from tests.support.ports import free_port
 
 SITES = "1x12", "1x120", "100x120", "1000x12", "10000x1"
-_RHOGATE = sys.executable, "-m", "gateway"
+RHOGATE = sys.executable, "-m", "gateway"
 _DUMP = """
 import csv, sqlite3, sys
 database, start, end = sys.argv[1:]
@@ -107,7 +107,7 @@ def csv(asked):
     times = map(site.calendar.start_of, (first, month_after(LAST_MONTH)))
     dump = sys.executable, "-c", _DUMP, site.state_dir / "totals.db", *times
     meters = [f"--meter={meter.name}" for meter in site.meters]
-    report = *_RHOGATE, "report", site.path, *meters, "--show=hours", "--csv", "--to=2026-01-31"
+    report = *RHOGATE, "report", site.path, *meters, "--show=hours", "--csv", "--to=2026-01-31"
     rounds = [(cost_of(*report, f"--from={first}"), cost_of(*dump)) for _ in range(asked.rounds)]
     print("| | Lines | CPU, s | Memory, MiB |\n|---|--:|--:|--:|")
     names = "`rhogate report`, a year", "The plain dump", "`rhogate report`, a month"
@@ -123,7 +123,7 @@ def commands(asked):
     def column(site):
         for name, command in _COMMANDS.items():
             words = [word.format(config=site.path) for word in command.split()]
-            cost = cost_of(*_RHOGATE, *words)
+            cost = cost_of(*RHOGATE, *words)
             yield name, f"{cost.seconds:.2f} ({cost.mebibytes:.0f})"
 
     _print_table("CPU, s (memory, MiB)", asked, lambda site: dict(column(site)))
@@ -257,7 +257,7 @@ def main():
         asked.folder = asked.folder or Path(scratch)
         # An installed rhogate has its bytecode, which this first run makes.
         os.environ.update(PYTHONDONTWRITEBYTECODE="", PYTHONPYCACHEPREFIX=scratch)
-        cost_of(*_RHOGATE, "report", old_site(Path(scratch), 1, 1).path, "--month=2026-01")
+        cost_of(*RHOGATE, "report", old_site(Path(scratch), 1, 1).path, "--month=2026-01")
         parts[asked.part](asked)
 
 

@@ -2,9 +2,10 @@
 
 import argparse
 import asyncio
+import sqlite3
 import statistics
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,16 +18,19 @@ from asyncua import ua
 from asyncua.common.utils import Buffer
 from asyncua.ua.ua_binary import Primitives, nodeid_from_binary, struct_from_binary
 
-from gateway.common.history import MINUTE, in_ms
+from gateway.common.history import HOUR, MINUTE, in_ms
 from gateway.core.field import Bus, Poll, Sample
 from gateway.core.plant import Plant
 from gateway.core.values import Instant, Value
+from gateway.history import segment
 from gateway.history.archive import Archive
 from gateway.history.historian import Historian
 from gateway.history.recorder import READING, TOTAL, Batch, Layout, Part
-from gateway.history.settings import HistorySettings
+from gateway.history.settings import FILES, HistorySettings
 from gateway.store.bookkeeper import Bookkeeper
 from gateway.store.ledgers import Settings
+from tests.benchmarks.books import RHOGATE, cost_of
+from tests.benchmarks.old_folders import old_site
 from tests.benchmarks.overload import WORKLOAD, losses, polling_gateway, slowest_read
 from tests.support.opcua import connected, new_client
 from tests.support.raw_client import parameters, raw_client, status_of
@@ -98,15 +102,16 @@ def _site_text(points, meters):
 
 async def cost(asked):
     """Two plants, with and without a history, take turns each second."""
+    meters = asked.meters or 1000
     print("| Noisy inputs | Bytes a reading | CPU µs: noting | Writing | The meter itself |")
     print("|---|--:|--:|--:|--:|")
     for points in (["temp"], ["temp", "pressure"], ["temp", "pressure", "density"]):
         with TemporaryDirectory() as one, TemporaryDirectory() as other:
-            with_it = NoisyPlant(Path(one), points, asked.meters, HistorySettings())
-            without = NoisyPlant(Path(other), points, asked.meters, None)
+            with_it = NoisyPlant(Path(one), points, meters, HistorySettings())
+            without = NoisyPlant(Path(other), points, meters, None)
             async with with_it.books, with_it.history, without.books:
                 figures = await _take_turns(with_it, without, Path(one) / "history")
-        size, *seconds = (figure / asked.meters for figure in figures)
+        size, *seconds = (figure / meters for figure in figures)
         cells = " | ".join(f"{1e6 * each:.1f}" for each in seconds)
         print(f"| flow, {', '.join(points)} | {size:.1f} | {cells} |", flush=True)
 
@@ -152,10 +157,26 @@ async def memory(_):
 
 
 def fill(state, meters, days):
-    """Noisy readings up to now, written as the gateway writes them."""
-    layout = Layout(("MassFlow", "VolumeFlow", "Temperature", "Density"), ("MassTotal",))
-    archive, random = Archive(state), np.random.default_rng(1)
+    """Noisy readings up to now. One hour is written as the gateway writes it, and then copied."""
     end = in_ms(time.time()) // MINUTE * MINUTE
+    first, last = (end - round(days * DAY) * 1000) // HOUR * HOUR, end // HOUR * HOUR
+    settings, batch_at = HistorySettings(keep=days * DAY), _batches(meters)
+    with TemporaryDirectory() as scratch:
+        archive = Archive(Path(scratch))
+        for start in range(0, HOUR, MINUTE):
+            archive.append(batch_at(start), HistorySettings())
+        (one_hour,) = archive.folder.iterdir()
+        (state / "history").mkdir(parents=True)
+        for number, hours in enumerate(np.array_split(np.arange(first, last, HOUR), FILES), 1):
+            _repeat(one_hour, state / "history" / f"{number:08}-0.db", hours.tolist())
+    archive = Archive(state)
+    for start in range(last, end, MINUTE):
+        archive.append(batch_at(start), settings)
+
+
+def _batches(meters):
+    layout = Layout(("MassFlow", "VolumeFlow", "Temperature", "Density"), ("MassTotal",))
+    random = np.random.default_rng(1)
     rows, totals = np.zeros((meters, 61, 4), READING), np.zeros(1, TOTAL)
     flow = 20 * (1 + NOISE["flow"] * random.normal(size=(meters, 61)))
     temperature = 20 + NOISE["temp"] * random.normal(size=flow.shape)
@@ -163,13 +184,42 @@ def fill(state, meters, days):
     rows["number"] = np.stack([flow * density, flow, temperature, density], axis=2)
     offsets = np.arange(-0.5, 60)[:, None] + JITTER * random.normal(size=(meters, 61, 1))
     rows[:, 0], offsets[:, 0] = rows[:, -1], offsets[:, -1] - 60
-    for start in range(end - round(days * 1440) * MINUTE, end, MINUTE):
+
+    def batch_at(start):
         rows["utc"], totals["utc"] = start / 1000 + offsets, start / 1000 + 59
-        names = WORKLOAD.names[:meters]
-        parts = {
-            n: Part(layout, r.tobytes(), totals.tobytes()) for n, r in zip(names, rows, strict=True)
-        }
-        archive.append(Batch(start, start, start + MINUTE, parts), HistorySettings(keep=days * DAY))
+        parts = (Part(layout, own.tobytes(), totals.tobytes()) for own in rows)
+        return Batch(start, start, start + MINUTE, dict(zip(WORKLOAD.names, parts, strict=False)))
+
+    return batch_at
+
+
+def _repeat(one_hour, path, hours):
+    """A piece holds its times from its own start, so only its checksum changes."""
+
+    def sealed(piece, meter_id, start, length):
+        return piece[:-4] + segment._check(piece[:-4], meter_id, start, length)
+
+    segment.create(path)
+    with closing(sqlite3.connect(path)) as file:
+        file.create_function("sealed", 4, sealed)
+        file.execute("PRAGMA synchronous = OFF")
+        file.execute("ATTACH ? AS one", [str(one_hour)])
+        file.execute("INSERT INTO meters SELECT * FROM one.meters")
+        for count, hour in enumerate(hours):
+            for times, pieces, more in (
+                ("batches", "chunks", ", mark"),
+                ("slots", "summaries", ""),
+            ):
+                file.execute(
+                    f"INSERT INTO main.{times} (id, start, length{more})"
+                    f" SELECT id + 60 * {count}, start + {hour}, length{more} FROM one.{times}"
+                )
+                file.execute(
+                    f"INSERT INTO main.{pieces} SELECT key + (60 * {count} << 20),"
+                    f" sealed(data, key % (1 << 20), start + {hour}, length)"
+                    f" FROM one.{pieces} CROSS JOIN one.{times} ON id = key >> 20"
+                )
+        file.commit()
 
 
 async def reading(asked):
@@ -177,7 +227,7 @@ async def reading(asked):
     with TemporaryDirectory() as temporary:
         state = asked.state or Path(temporary)
         if not (state / "history").exists():
-            fill(state, asked.meters, asked.days)
+            fill(state, asked.meters or 10, asked.days)
         more = f"history: {{keep: {max(asked.days, 90)} d}}"
         async with (
             polling_gateway(more=more, state=state) as gateway,
@@ -194,6 +244,22 @@ async def reading(asked):
             await _crowd(gateway, client, http, asked.days)
             polls, seconds = np.subtract(await losses(gateway, client), before)
             print(f"Polls lost: {polls:.0f}. Meter-seconds unmeasured: {seconds:g}")
+
+
+def minutes(_):
+    """`rhogate report --show minutes --csv`, with the start of the command."""
+    print("| Meters | History, days | Asked for | Lines | CPU, s | Memory, MiB |")
+    print("|--:|--:|---|--:|--:|--:|")
+    for meters, days, lengths in ((1, 2, [24]), (1, 90, [24, 30 * 24]), (1000, 1 / 12, [1])):
+        with TemporaryDirectory() as scratch:
+            site = old_site(Path(scratch), meters, 1)
+            fill(site.state_dir, meters, days)
+            report = *RHOGATE, "report", site.path, "--show=minutes", "--csv"
+            for hours in lengths:
+                first = site.calendar.local(time.time() - hours * 3600)
+                cost = cost_of(*report, f"--from={first:%Y-%m-%d %H:%M}")
+                cells = f"{hours} h | {cost.lines:,} | {cost.seconds:.2f} | {cost.mebibytes:.0f}"
+                print(f"| {meters:,} | {days:.2g} | {cells} |", flush=True)
 
 
 async def _crowd(gateway, quiet, http, days):
@@ -246,6 +312,10 @@ def _questions(client, library, http, days):
         response = await http.get(f"/api/trend?meter=FQ-0&span={span:.0f}")
         return len((await response.json())["time"])
 
+    async def minutes():
+        response = await http.get(f"/api/minutes.csv?meter=FQ-0&span={DAY}")
+        return (await response.text()).count("\n") - 1
+
     return {
         "A day of raw values": lambda: undecoded(ua.ReadRawModifiedDetails(False, *day, 0, True)),
         "The same, decoded by asyncua": by_library,
@@ -254,7 +324,8 @@ def _questions(client, library, http, days):
         ),
         "The trend of ten minutes": lambda: trend(600),
         "The trend of six hours": lambda: trend(6 * 3600),
-        "The trend of all that is kept": lambda: trend(days * DAY),
+        f"The trend of {days:g} days": lambda: trend(days * DAY),
+        "A day of minutes as CSV": minutes,
     }
 
 
@@ -282,14 +353,15 @@ async def _time(name, question, gateway):
 
 
 def main():
-    parts = {part.__name__: part for part in (cost, memory, reading)}
+    parts = {part.__name__: part for part in (cost, memory, reading, minutes)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
-    parser.add_argument("--meters", type=int, default=1000, help="that have a history")
-    parser.add_argument("--days", type=float, default=2, help="of history to read")
+    parser.add_argument("--meters", type=int, help="with a history: 1000, or 10 for `reading`")
+    parser.add_argument("--days", type=float, default=90, help="of history to read")
     parser.add_argument("--state", type=Path, help="a folder that keeps it for the next run")
     asked = parser.parse_args()
-    uvloop.run(parts[asked.part](asked))
+    if asyncio.iscoroutine(work := parts[asked.part](asked)):
+        uvloop.run(work)
 
 
 if __name__ == "__main__":

@@ -278,3 +278,14 @@ async def test_minutes_say_what_was_uncertain_bad_and_not_recorded(tmp_path):
     }
     assert (missing["status"], missing["mass flow (kg/h)"]) == ("Not recorded", None)
     assert (bad["status"], bad["mass flow (kg/h)"], bad["bad (s)"]) == ("Bad", None, 60)
+
+
+@pytest.mark.parametrize("step", [10_000, MINUTE, 5 * MINUTE, HOUR, 24 * HOUR])
+async def test_a_trend_shows_time_that_was_recorded_twice_as_uncertain(tmp_path, step):
+    async with recording(tmp_path, stale_after=9) as skid:
+        await skid.record(500, flow=10, every=2)
+        skid.step_clock(-101)
+        await skid.record(120, flow=20, every=2)
+        trend = await skid.history.trend("FQ", ["MassFlow"], START, START + HOUR, step)
+    twice = np.diff(trend.edges.clip(START + 400_500, START + 501_000)) / 1000
+    assert trend.summaries["MassFlow"][:, UNCERTAIN] == pytest.approx(twice, abs=0.01)

@@ -258,6 +258,19 @@ async def test_an_aggregates_status_tells_what_its_interval_held(tmp_path):
         assert (without.Value.Value, without.StatusCode.value) == (4, doubt)
 
 
+async def test_an_aggregate_over_time_that_was_recorded_twice_is_uncertain(tmp_path):
+    async with recorded(tmp_path) as skid:
+        await skid.record(50, flow=10)
+        skid.step_clock(-20.4)
+        await skid.record(50, flow=20)
+    async with reading(tmp_path) as client:
+        for name in ("Minimum", "Maximum", "Count", "TimeAverage"):
+            found = await values(client, processed(20, 70, 10, name))
+            assert [v.StatusCode.value & ~0xFFFF for v in found] == [GOOD, *[UNCERTAIN] * 3, GOOD]
+        (before,) = await values(client, processed(20, 30.05, 0, "TimeAverage"))
+    assert [value.Value.Value for value in (found[0], before, found[-1])] == [10, 10, 20]
+
+
 async def test_the_present_is_no_gap(tmp_path):
     rig = Rig(tmp_path)
     rig.history.reconfigure()

@@ -10,7 +10,7 @@ import numpy as np
 from asyncua import ua
 from numpy.typing import NDArray
 
-from gateway.common.history import HOUR, NOT_RECORDED, QUALITIES, Integers, Numbers, Series
+from gateway.common.history import HOUR, NOT_RECORDED, QUALITIES, Excerpt, Integers, Numbers, Series
 from gateway.core.reasons import Quality
 from gateway.opcua.history.values import Values
 
@@ -42,7 +42,7 @@ TALLY = np.dtype(
         for name in (
             *("good", "uncertain", "bad"),  # Numbers of raw values.
             *("usable_time", "uncertain_time", "bad_time", "missing_time", "future_time"),
-            "integral",
+            *("recorded_twice", "integral"),
             # Of the Good values, and of the Uncertain ones. A minimum is the negative's maximum.
             *("peak", "peak_count", "peak_is_first", "uncertain_peak"),
         )
@@ -58,26 +58,29 @@ class Aggregator(NamedTuple):
     backwards: bool
     """Then an interval holds its later edge, and not its earlier one."""
 
-    def tallies(self, series: Series, edges: Integers, stamps: Integers, now: int) -> Tallies:
-        """For each interval between the rising edges. `series` has a value on either side."""
+    def tallies(self, found: Excerpt, edges: Integers, stamps: Integers) -> Tallies:
+        """For each interval between the rising edges. `found` has its bounds."""
+        series = Series.joined([found.before, found.values, found.after])
         tallies = np.zeros(len(stamps), TALLY)
         self._tally_values(tallies, series, edges, stamps)
-        self._tally_times(tallies, series, edges, now)
+        self._tally_times(tallies, series, edges, found)
+        tallies["recorded_twice"] = found.overlaps.seconds_between(edges)
         return tallies
 
     def values(self, tallies: Tallies, stamps: Integers, is_short: NDArray[np.bool_]) -> Values:
-        has_holes = tallies["bad"] + tallies["bad_time"] + tallies["missing_time"] > 0
+        flaws = "bad", "bad_time", "missing_time", "recorded_twice"
+        has_flaws = np.any([tallies[name] > 0 for name in flaws], axis=0)
         is_partial = is_short | (tallies["missing_time"] + tallies["future_time"] > 0)
         bits = _CALCULATED | _PARTIAL * is_partial
         if self.aggregate is Aggregate.TIME_AVERAGE:
             numbers = tallies["integral"] / tallies["usable_time"].clip(1)
-            in_doubt = has_holes | (tallies["uncertain_time"] > 0)
+            in_doubt = has_flaws | (tallies["uncertain_time"] > 0)
             statuses = np.where(tallies["usable_time"] > 0, _UNCERTAIN * in_doubt, _NO_DATA)
         elif self.aggregate is Aggregate.COUNT:
             numbers, statuses = tallies["good"], self._count_statuses(tallies)
         else:
             numbers = self._sign * tallies["peak"]
-            in_doubt = has_holes | (tallies["uncertain_peak"] > tallies["peak"])
+            in_doubt = has_flaws | (tallies["uncertain_peak"] > tallies["peak"])
             statuses = np.where(tallies["good"] > 0, _UNCERTAIN * in_doubt, _NO_DATA)
             bits -= _CALCULATED * ((tallies["peak_is_first"] > 0) & ~in_doubt)
             bits |= _MULTI_VALUE * (tallies["peak_count"] > 1)
@@ -97,6 +100,7 @@ class Aggregator(NamedTuple):
         unseen = tallies["missing_time"] + tallies["bad_time"] * (self.rules.percent_good == 100)
         recorded = tallies["usable_time"] + tallies["uncertain_time"] + tallies["bad_time"]
         is_good = (100 * good >= self.rules.percent_good * total) & (unseen == 0)
+        is_good &= tallies["recorded_twice"] == 0
         is_bad = (bad > 0) & (100 * bad >= self.rules.percent_bad * total)
         is_bad |= (total == 0) & (tallies["bad_time"] == recorded)
         return np.select(
@@ -123,7 +127,9 @@ class Aggregator(NamedTuple):
         ):
             tallies[name] = np.bincount(places[chosen], minlength=len(tallies))
 
-    def _tally_times(self, tallies: Tallies, series: Series, edges: Integers, now: int) -> None:
+    def _tally_times(
+        self, tallies: Tallies, series: Series, edges: Integers, found: Excerpt
+    ) -> None:
         """A value slopes to the next one. It holds, if that one cannot be used."""
         earliest = np.append(series.times[:1], edges[0]).min(keepdims=True)
         unknown = Series(earliest, np.array([np.nan]), np.array([NOT_RECORDED]))
@@ -134,6 +140,8 @@ class Aggregator(NamedTuple):
         numbers = np.where(usable, numbers, 0)
         apart = np.diff(times)
         slopes = usable[:-1] & usable[1:] & (apart <= _LONGEST_SLOPE)
+        # Such a value may have been read much later than its time says.
+        slopes &= ~found.overlaps.hold(times[1:])
         rates = np.append(slopes * np.diff(numbers) / apart.clip(1), 0)
         uncertain[:-1] |= slopes & uncertain[1:]
 
@@ -147,8 +155,8 @@ class Aggregator(NamedTuple):
             "usable_time": usable[held],
             "uncertain_time": uncertain[held],
             "bad_time": (qualities[held] == int(Quality.BAD)) & ~unrecorded,
-            "missing_time": unrecorded & (starts < now),
-            "future_time": unrecorded & (starts >= now),
+            "missing_time": unrecorded & (starts < found.now),
+            "future_time": unrecorded & (starts >= found.now),
             "integral": numbers[held] + rates[held] * (starts - times[held] + lengths / 2),
         }
         for name, weight in weights.items():

@@ -4,7 +4,7 @@ import numpy as np
 from asyncua import ua
 
 from gateway.common.budget import Share
-from gateway.common.history import Excerpt, History, Series
+from gateway.common.history import Excerpt, History
 from gateway.opcua.history.aggregates import Aggregate, Aggregator, Rules, Tallies, add_part
 from gateway.opcua.history.values import Values, time_of
 from gateway.opcua.nodes.node import key_of
@@ -75,9 +75,8 @@ class ProcessedRead:
         starts = np.arange(since // self._interval * self._interval, self._reached, self._interval)
         stamps = self._origin + self._sign * starts
         edges = self._origin + self._sign * np.append(starts.clip(since), self._reached)
-        series = Series.joined([found.before, found.values, found.after])
         rising = slice(None, None, self._sign)
-        tallies = self._aggregator.tallies(series, edges[rising], stamps[rising], found.now)[rising]
+        tallies = self._aggregator.tallies(found, edges[rising], stamps[rising])[rising]
         if self._begun is not None:
             add_part(tallies, 0, self._begun)
         is_open = not self.is_done and self._reached % self._interval > 0
