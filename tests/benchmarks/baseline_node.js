@@ -1,45 +1,72 @@
 // A bare gateway in Node.js: `node baseline_node.js PLAN.json FOLDER`. It polls, evaluates the same
 // model and publishes the same five tags, with no quality rules and with totals in memory only.
 const fs = require("node:fs");
-const { setTimeout: sleep } = require("node:timers/promises");
 const Modbus = require("modbus-serial");
 const ua = require("node-opcua");
 
 const plan = JSON.parse(fs.readFileSync(process.argv[2]));
 const { sigma, offset, support_vectors: vectors } = plan.svr;
-const polynomial = (coefficients, x) => coefficients.reduce((sum, c) => sum * x + c);
+const [xs, ys] = [0, 1].map((i) => Float64Array.from(vectors, (vector) => vector[i] / sigma[i]));
+const weights = Float64Array.from(vectors, (vector) => vector[2]);
+
+function polynomial(coefficients, x) {
+  let sum = 0;
+  for (const coefficient of coefficients) sum = sum * x + coefficient;
+  return sum;
+}
 
 function density(temperature) {
-  const pressure = Math.exp(polynomial(plan.log_vapour_pressure, temperature));
+  const x = temperature / sigma[0];
+  const y = Math.exp(polynomial(plan.log_vapour_pressure, temperature)) / sigma[1];
   let sum = offset + polynomial(plan.quadratic, temperature);
-  for (const vector of vectors) {
-    const x = (temperature - vector[0]) / sigma[0];
-    const y = (pressure - vector[1]) / sigma[1];
-    sum += vector[2] * Math.exp(-0.5 * (x * x + y * y));
+  for (let i = 0; i < weights.length; i++) {
+    sum += weights[i] * Math.exp(-0.5 * ((x - xs[i]) ** 2 + (y - ys[i]) ** 2));
   }
   return sum;
 }
 
+// Filling in an empty Variant skips the checks and conversions of its constructor.
+function publish(node, value, stamp) {
+  const variant = new ua.Variant(null);
+  variant.dataType = ua.DataType.Double;
+  variant.value = value;
+  node.setValueFromSource(variant, ua.StatusCodes.Good, stamp);
+}
+
+// Callbacks cost less than promises. No timeout is set, which spares a timer for each request.
 async function poll(port, meters) {
   const bus = new Modbus();
   await bus.connectTCP("127.0.0.1", { port });
-  bus.setTimeout(5000);
-  for (;;) {
-    for (const [index, meter] of meters.entries()) {
-      bus.setID(2 * index + 1);
-      const flow = (await bus.readInputRegisters(0, 2)).buffer.readFloatBE();
-      const stamp = new Date();
-      bus.setID(2 * index + 2);
-      const temperature = (await bus.readHoldingRegisters(0, 1)).buffer.readInt16BE() / 100;
-      const rho = density(temperature);
-      meter.total += (flow * rho * plan.period_ms) / 3.6e6;
-      [flow * rho, flow, temperature, rho, meter.total].forEach((value, tag) => {
-        const variant = { dataType: ua.DataType.Double, value };
-        meter.nodes[tag].setValueFromSource(variant, ua.StatusCodes.Good, stamp);
-      });
-    }
-    await sleep(plan.period_ms - (Date.now() % plan.period_ms) + 1);
+  let index = 0;
+  let flow, stamp;
+
+  const askFlow = () => bus.writeFC4(2 * index + 1, 0, 2, takeFlow);
+
+  function takeFlow(error, reply) {
+    if (error) throw error;
+    flow = reply.buffer.readFloatBE();
+    stamp = new Date();
+    bus.writeFC3(2 * index + 2, 0, 1, takeTemperature);
   }
+
+  function takeTemperature(error, reply) {
+    if (error) throw error;
+    const meter = meters[index];
+    index = (index + 1) % meters.length;
+    if (index) askFlow();
+    else setTimeout(askFlow, plan.period_ms - (Date.now() % plan.period_ms) + 1);
+    const temperature = reply.buffer.readInt16BE() / 100;
+    const rho = density(temperature);
+    meter.total += (flow * rho * plan.period_ms) / 3.6e6;
+    const { nodes } = meter;
+    publish(nodes[0], flow * rho, stamp);
+    publish(nodes[1], flow, stamp);
+    publish(nodes[2], temperature, stamp);
+    publish(nodes[3], rho, stamp);
+    publish(nodes[4], meter.total, stamp);
+  }
+
+  askFlow();
 }
 
 async function main() {

@@ -58,6 +58,8 @@ async function main() {
   });
   let counts = {};
   let latencies = [];
+  // By meter: how many flows came, and when the first and the last of them left the field.
+  let flows = new Map();
   for (const tag of plan.tags) {
     for (const { meters } of plan.buses) {
       const items = meters.map((meter) => ({ nodeId: `ns=2;s=${meter}.${tag}` }));
@@ -66,11 +68,17 @@ async function main() {
       if (group.monitoredItems.some((item) => !item.statusCode.isGood())) {
         throw new Error(`the server refused to monitor ${tag}`);
       }
-      group.on("changed", (_item, value) => {
+      group.on("changed", (item, value) => {
         if (!value.statusCode.isGood()) return;
         counts[tag] = (counts[tag] ?? 0) + 1;
         if (tag === "VolumeFlow") {
-          latencies.push(((now() - (value.value.value - 10) * 10 + 1) % 100) - 1);
+          const came = now();
+          const latency = ((came - (value.value.value - 10) * 10 + 1) % 100) - 1;
+          latencies.push(latency);
+          if (!flows.has(item)) flows.set(item, { count: 0, first: came - latency });
+          const flow = flows.get(item);
+          flow.count += 1;
+          flow.last = came - latency;
         }
       });
     }
@@ -78,10 +86,11 @@ async function main() {
   say({ stage: "subscribed" });
 
   await input.next();
-  [counts, latencies] = [{}, []];
+  [counts, latencies, flows] = [{}, [], new Map()];
   await input.next();
   latencies.sort((a, b) => a - b);
-  say({ stage: "counted", counts, p99: latencies[Math.floor(latencies.length * 0.99)] });
+  const p99 = latencies[Math.floor(latencies.length * 0.99)];
+  say({ stage: "counted", counts, flows: [...flows.values()], p99 });
   await input.next();
   process.exit(0);
 }

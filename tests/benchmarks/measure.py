@@ -92,15 +92,24 @@ def measure(gateway, workload, seconds, warm_up=25):
         memory = server.memory_info().rss
         reports = [_reach(client, "counted", folder) for client in clients]
 
-    assert all(set(report["counts"]) == set(TAGS) for report in reports), reports
-    updates = min(report["counts"]["VolumeFlow"] for report in reports)
     return Result(
         cpu_us=cpu / (reads - reads_before) * 1e6,
         memory_mib=memory / 2**20,
         start_s=start_s,
-        delivered=updates / (workload.meters * seconds * 1000 / workload.period_ms),
+        delivered=min(_delivered(report, workload, seconds) for report in reports),
         p99_ms=1000 * max(report["p99"] for report in reports),
     )
+
+
+def _delivered(report, workload, seconds):
+    """Each meter owes a reading for each poll slot from its first delivered one to its last."""
+    period = workload.period_ms / 1000
+    # The window's two edges may each cut off one publishing cycle, and part of another.
+    fewest = seconds / period - 3
+    counts = report["counts"]
+    assert min(counts.get(tag, 0) for tag in TAGS) > counts["VolumeFlow"] * 0.8, counts
+    slots = [max(round((f["last"] - f["first"]) / period) + 1, fewest) for f in report["flows"]]
+    return counts["VolumeFlow"] / (sum(slots) + fewest * (workload.meters - len(slots)))
 
 
 def give_own_core(server, others):

@@ -1,8 +1,7 @@
-"""The benchmark's plant: each meter has a flowmeter and a transmitter, forty devices to a bus."""
+"""The benchmark's plant: each meter has a flowmeter and a transmitter."""
 
 from dataclasses import dataclass
 
-METERS_PER_BUS = 20
 TAGS = ("MassFlow", "VolumeFlow", "Temperature", "Density", "MassTotal")
 _FLOAT = "type: float32, byte_order: ABCD"
 # For each kind of meter: its flowmeter's points, and its own settings.
@@ -32,13 +31,15 @@ class Workload:
     encrypted: bool = False
     page: bool = False
     kind: str = "volume_flow"
+    meters_per_bus: int = 20
 
     def __str__(self):
         clients = "1 client" if self.clients == 1 else f"{self.clients} clients"
         secure = ", encrypted" if self.encrypted else ""
         meters = "1 meter" if self.meters == 1 else f"{self.meters:,} meters"
         page = ", status page open" if self.page else ""
-        return f"{meters}, {self.period_ms} ms, {clients}{secure}{page}"
+        buses = "1 bus" if len(self.buses) == 1 else f"{len(self.buses):,} buses"
+        return f"{meters} on {buses}, {self.period_ms} ms, {clients}{secure}{page}"
 
     @property
     def names(self):
@@ -47,7 +48,8 @@ class Workload:
     @property
     def buses(self):
         """The meters on each bus. Meter i of a bus has the units 2i + 1 and 2i + 2."""
-        return [self.names[i : i + METERS_PER_BUS] for i in range(0, self.meters, METERS_PER_BUS)]
+        names, size = self.names, self.meters_per_bus
+        return [names[first : first + size] for first in range(0, self.meters, size)]
 
     def yaml(self, bus_ports, port, web_port):
         buses, meters = ["buses:"], ["meters:"]
