@@ -12,6 +12,7 @@ from gateway.core.log_limit import MOST_LINES
 from gateway.opcua import client_log
 from gateway.opcua.nodes.space import AddressSpace
 from gateway.opcua.subscriptions.item import Item
+from gateway.opcua.subscriptions.outbox import Outbox
 from gateway.sim.site import SimulatedSite
 from tests.support.daemon import running
 from tests.support.opcua import Subscription, read
@@ -28,9 +29,9 @@ def broken(*_):
 
 
 @pytest.mark.parametrize("tag", [FLOW, "FQ-101.MassFlow"], ids=["shared", "its own"])
-@pytest.mark.parametrize("method", ["offer", "take"])
+@pytest.mark.parametrize(("kind", "method"), [(Item, "offer"), (Outbox, "take")])
 async def test_a_fault_in_one_subscription_drops_only_its_client(
-    rig, client, monkeypatch, caplog, tag, method
+    rig, client, monkeypatch, caplog, tag, kind, method
 ):
     healthy = await Subscription.create(client)
     await healthy.monitor(FLOW)
@@ -39,12 +40,14 @@ async def test_a_fault_in_one_subscription_drops_only_its_client(
         subscription = await unlucky.subscribe(50)
         await unlucky.send("CreateMonitoredItems", subscription + monitoring_of([tag], queue=7))
         await unlucky.publish()
-        working = getattr(Item, method)
-        monkeypatch.setattr(
-            Item,
-            method,
-            lambda item, *rest: (broken if item.queue_size == 7 else working)(item, *rest),
-        )
+        working = getattr(kind, method)
+
+        def broken_for_the_unlucky(subject, *rest):
+            items = subject.ready if kind is Outbox else [subject]
+            is_unlucky = any(item.queue_size == 7 for item in items)
+            return (broken if is_unlucky else working)(subject, *rest)
+
+        monkeypatch.setattr(kind, method, broken_for_the_unlucky)
         answer = unlucky.publish()
         rig.flow(11)
         with pytest.raises(ConnectionError):

@@ -1,6 +1,7 @@
 """Values in their wire form: a DataValue is packed once, however many clients want it."""
 
 import math
+import sys
 import time
 from collections.abc import Callable
 from struct import Struct
@@ -39,12 +40,17 @@ def wire_value(content: Any, status: int, utc: float, data: bytes) -> WireValue:
 STATUS_CODES: dict[Reason, int] = {r: getattr(ua.StatusCodes, r.status) for r in Reason}
 
 # Part 6, 5.2.2.17: a mask, then the variant, the status and the two timestamps that it announces.
-_EVERYTHING = 0x0F
-_TAIL = Struct("<Iqq")
+_EVERYTHING, _TIMESTAMPS = 0x0F, 0x0C
+_TAIL, _FLAGS = Struct("<Iqq"), Struct("<H")
 _NULL = b"\0"
 _VARIANT_TYPE_BITS = 0x3F
 _FORMATS = {"Double": "d", "Float": "f", "UInt32": "I", "Int32": "i", "Boolean": "?"}
-_LARGEST = {"Double": math.inf, "Float": 3.4e38}
+_LARGEST = {"Double": sys.float_info.max, "Float": 3.4e38}
+_WHOLE: dict[str, Callable[[float], int]] = {
+    "UInt32": lambda number: int(number) % ROLLOVER,
+    "Int32": lambda number: (int(number) + ROLLOVER // 2) % ROLLOVER - ROLLOVER // 2,
+    "Boolean": bool,
+}
 
 # A DateTime counts 100 ns from the year 1601.
 TICKS_AT_1970 = 116_444_736_000_000_000
@@ -75,28 +81,22 @@ def tag_encoder(kind: Kind, factor: float, numbers_32_bit: bool) -> Callable[[An
         return _encode_text
     pack = Struct(f"<2s{_FORMATS[data_type]}Iqq").pack
     header = bytes([_EVERYTHING, ua.VariantType[data_type].value])
-    largest = _LARGEST.get(data_type)
-    rolls_over, signed = data_type == "UInt32", kind is Kind.SIGNED_TOTAL
+    largest = _LARGEST.get(data_type, _LARGEST["Double"])
+    lowest = 0.0 if data_type == "UInt32" else -largest
+    convert = _WHOLE.get(data_type)
     floor, clock_ns = math.floor, time.time_ns
 
     def encode(reading: Value) -> WireValue:
-        content, utc, reason = reading.number, reading.at.utc, reading.reason
-        status = 0 if reason is GOOD else STATUS_CODES[reason]
+        content, utc = reading.number, reading.at.utc
+        status = 0 if reading.reason is GOOD else STATUS_CODES[reading.reason]
         if content is None:
             return encode_bad(status, utc)
-        if largest:
-            if factor != 1.0:
-                content /= factor
-            if not -largest < content < largest:
-                return encode_bad(ua.StatusCodes.BadOutOfRange, utc)
-        elif rolls_over:
-            if not 0 <= content < math.inf:
-                return encode_bad(ua.StatusCodes.BadOutOfRange, utc)
-            content = int(content / factor) % ROLLOVER
-        elif signed:
-            content = (int(content / factor) + ROLLOVER // 2) % ROLLOVER - ROLLOVER // 2
-        source = floor(utc * 1e7) + TICKS_AT_1970
-        server = clock_ns() // 100 + TICKS_AT_1970
+        content /= factor
+        if not lowest <= content < largest:
+            return encode_bad(ua.StatusCodes.BadOutOfRange, utc)
+        if convert:
+            content = convert(content)
+        source, server = floor(utc * 1e7) + TICKS_AT_1970, clock_ns() // 100 + TICKS_AT_1970
         # The same as `wire_value`, without the call.
         value = WireValue()
         value.content = content
@@ -115,9 +115,19 @@ def _encode_text(reading: Text) -> WireValue:
     return encode_variant(ua.Variant(reading.text, ua.VariantType.String), utc, status)
 
 
+def status_bits(data: bytes) -> int:
+    """The lower half of a DataValue's status, which holds its flags."""
+    return _FLAGS.unpack_from(data, _place_of_status(data))[0]  # type: ignore[no-any-return]
+
+
 def with_status_bits(data: bytes, bits: int) -> bytes:
-    status, *times = _TAIL.unpack(data[-_TAIL.size :])
-    return data[: -_TAIL.size] + _TAIL.pack(status | bits, *times)
+    marked = bytearray(data)
+    _FLAGS.pack_into(marked, _place_of_status(data), status_bits(data) | bits)
+    return bytes(marked)
+
+
+def _place_of_status(data: bytes) -> int:
+    return len(data) - 4 - 8 * (data[0] & _TIMESTAMPS).bit_count()
 
 
 def timestamp_filter(

@@ -1,54 +1,47 @@
 """One monitored item: its sampling, filter and queue (Part 4, MonitoredItem model)."""
 
 import math
-from collections.abc import Callable
 from time import monotonic
 
 from asyncua import ua
 
 from gateway.opcua import limits
 from gateway.opcua.nodes.node import Target
-from gateway.opcua.nodes.wire import WireValue, timestamp_filter, wire_value, with_status_bits
+from gateway.opcua.nodes.wire import (
+    WireValue,
+    status_bits,
+    timestamp_filter,
+    wire_value,
+    with_status_bits,
+)
 from gateway.opcua.subscriptions.feeds import Feeds
+from gateway.opcua.subscriptions.outbox import Outbox
 
 errors = ua.uaerrors
 
 # Part 4, "StatusCode Bit Assignments". Overflow counts only together with the InfoType bit.
 _OVERFLOW, _SEMANTICS_CHANGED = 0x0480, 0x4000
+_HANDLE_BYTES = 4
 _NO_SAMPLE = wire_value(None, -1, 0.0, b"")
 _EVENTS = ua.AttributeIds.EventNotifier
 _Mode, _Trigger = ua.MonitoringMode, ua.DataChangeTrigger
 
 
-class Outbox:
-    """What a subscription's items share. Its dicts are sets that keep their order."""
-
-    def __init__(self, on_fault: Callable[[Exception], None]) -> None:
-        self.on_fault = on_fault
-        self.interval = 0.0
-        self.ready: dict[Item, None] = {}
-        self.sampled_later: dict[Item, None] = {}
-        self.fired: dict[Item, None] = {}
-        """The triggers that have queued a sample in this cycle."""
-
-
 class Item:
-    """Its queue is `_earlier` followed by `_last`. Most hold one sample, and need no list."""
+    """Its queue is in the outbox. A notification is the client's handle and a DataValue."""
 
     __slots__ = (
-        "_band", "_discard_oldest", "_earlier", "_feed", "_feeds", "_filter", "_handle", "_last",
-        "_next_sample", "_on_time", "_outbox", "_overflow", "_queued", "_reporting", "_rescaled",
-        "_sampling", "_trim", "interval", "is_trigger", "queue_size",
+        "_band", "_discard_oldest", "_feed", "_feeds", "_filter", "_handle", "_last",
+        "_next_sample", "_on_time", "_outbox", "_reporting", "_rescaled", "_sampling", "_trim",
+        "interval", "is_trigger", "queue_size",
     )  # fmt: skip
 
-    def __init__(self, outbox: Outbox, feeds: Feeds, target: Target) -> None:
+    def __init__(self, outbox: "Outbox[Item]", feeds: Feeds, target: Target) -> None:
         self._outbox = outbox
         self._feeds = feeds
-        self._queued = 0
-        self._earlier: list[bytes] = []
         self._last = _NO_SAMPLE
         self._next_sample = 0.0
-        self._sampling = self._reporting = self._overflow = self._rescaled = False
+        self._sampling = self._reporting = self._rescaled = False
         self.is_trigger = False
         self._feed = feeds.join(target, self)
 
@@ -60,13 +53,14 @@ class Item:
         self._feed.deliver()
         self._filter = self._checked(asked.Filter)
         self._set_band()
-        self._handle: bytes = asked.ClientHandle.to_bytes(4, "little")
+        self._handle: bytes = asked.ClientHandle.to_bytes(_HANDLE_BYTES, "little")
         self._trim = timestamp_filter(timestamps, self._feed.target.attribute)
         self.interval = self._outbox.interval
         if asked.SamplingInterval >= 0:
             self.interval = limits.revised(asked.SamplingInterval, limits.SAMPLING_INTERVAL)
         self.queue_size: int = min(max(asked.QueueSize, 1), limits.QUEUE_SIZE)
         self._discard_oldest: bool = asked.DiscardOldest
+        self._readdress_queue()
         self._fit_queue()
         self._next_sample = 0.0
         self.offer(self._feed.latest())
@@ -76,10 +70,10 @@ class Item:
         self._sampling, self._reporting = mode is not _Mode.Disabled, mode is _Mode.Reporting
         if not self._sampling:
             self._forget()
-        if not self._reporting:
-            self._outbox.ready.pop(self, None)
-        elif self._queued:
-            self._outbox.ready[self] = None
+        elif self._reporting:
+            self.release()
+        elif self in self._outbox.ready:
+            self._outbox.held[self] = self._outbox.ready.pop(self)
         self.offer(self._feed.latest())
 
     def close(self) -> None:
@@ -94,7 +88,8 @@ class Item:
         """A change of status passes every deadband, trigger and sampling interval."""
         if not self._sampling:
             return
-        last = self._last
+        last, outbox, replaces = self._last, self._outbox, False
+        queue = outbox.ready if self._reporting else self._queue
         if sample.status == last.status:
             if sample.content == last.content:
                 if not self._on_time or sample.utc == last.utc:
@@ -104,27 +99,29 @@ class Item:
             ):
                 return
             early = self.interval and monotonic() < self._next_sample
-            # Replace the queued sample if this one comes too soon, or is from the same reading.
-            if self._queued and (early or sample.utc == last.utc):
-                self._last = sample
-                if self.is_trigger:
-                    self._outbox.fired[self] = None
-                return
+            if self in queue:
+                # This one comes too soon, or is from the same reading as the queued one.
+                replaces = early or sample.utc == last.utc
             # Only an item that samples more slowly than its subscription publishes has to wait.
-            if early and self.interval > self._outbox.interval:
-                self._outbox.sampled_later[self] = None
+            elif early and self.interval > outbox.interval:
+                outbox.sampled_later[self] = None
                 return
         self._last = sample
-        if self.interval:
+        if self.interval and not replaces:
             self._next_sample = monotonic() + self.interval
         if self.is_trigger:
-            self._outbox.fired[self] = None
-        self._queued += 1
-        if self._queued > 1:
-            self._earlier.append(last.data)
+            outbox.fired[self] = None
+        notification = self._handle + (self._trim(sample.data) if self._trim else sample.data)
+        if self._rescaled:
+            notification, self._rescaled = _marked(notification, _SEMANTICS_CHANGED), False
+        if self not in queue:
+            queue[self] = notification
+        elif replaces:
+            queue[self] = _marked(notification, _marks(queue[self]))
+        else:
+            outbox.earlier.setdefault(self, []).append(queue[self])
+            queue[self] = notification
             self._fit_queue()
-        elif self._reporting:
-            self._outbox.ready[self] = None
 
     def sample_if_due(self, now: float) -> None:
         if self in self._outbox.sampled_later and now >= self._next_sample:
@@ -133,14 +130,14 @@ class Item:
 
     def repeat(self) -> None:
         self._feed.deliver()
-        if self._reporting and not self._queued:
+        if self._reporting and self not in self._outbox.ready:
             self._last = _NO_SAMPLE
             self.offer(self._feed.latest())
 
     def release(self) -> None:
         """Report what is queued, even if the item only samples."""
-        if self._queued:
-            self._outbox.ready[self] = None
+        if self in self._outbox.held:
+            self._outbox.ready[self] = self._outbox.held.pop(self)
 
     def rescale(self) -> None:
         """Numbers in the old unit are dropped, and the next one says that the unit has changed."""
@@ -148,31 +145,39 @@ class Item:
         self._set_band()
         self._rescaled = True
 
-    def take(self) -> bytes:
-        """Remove and return the oldest notification."""
-        self._queued -= 1
-        if self._queued:
-            data = self._earlier.pop(0)
-        else:
-            data = self._last.data
-            del self._outbox.ready[self]
-        if self._overflow and (self._discard_oldest or not self._queued):
-            data, self._overflow = with_status_bits(data, _OVERFLOW), False
-        if self._rescaled:
-            data, self._rescaled = with_status_bits(data, _SEMANTICS_CHANGED), False
-        return self._handle + (self._trim(data) if self._trim else data)
+    @property
+    def _queue(self) -> "dict[Item, bytes]":
+        """Where its newest notification is, or the next one of an item that only samples goes."""
+        return self._outbox.ready if self in self._outbox.ready else self._outbox.held
+
+    def _readdress_queue(self) -> None:
+        queue, earlier = self._queue, self._outbox.earlier
+        if self in queue:
+            queue[self] = self._handle + queue[self][_HANDLE_BYTES:]
+        if self in earlier:
+            earlier[self] = [self._handle + old[_HANDLE_BYTES:] for old in earlier[self]]
 
     def _fit_queue(self) -> None:
-        while self._queued > self.queue_size:
-            del self._earlier[0 if self._discard_oldest else -1]
-            self._queued -= 1
-            self._overflow = self.queue_size > 1
+        """The notification that follows the discarded ones says so, unless the queue holds one."""
+        earlier = self._outbox.earlier.get(self)
+        if not earlier or len(earlier) < self.queue_size:
+            return
+        kept = self.queue_size - 1
+        discarded = slice(len(earlier) - kept) if self._discard_oldest else slice(kept, None)
+        marks = _OVERFLOW if kept else 0
+        for notification in earlier[discarded]:
+            marks |= _marks(notification) & _SEMANTICS_CHANGED
+        del earlier[discarded]
+        if kept and self._discard_oldest:
+            earlier[0] = _marked(earlier[0], marks)
+        elif marks:
+            self._queue[self] = _marked(self._queue[self], marks)
+        if not kept:
+            del self._outbox.earlier[self]
 
     def _forget(self) -> None:
-        self._earlier.clear()
-        self._last, self._queued, self._overflow = _NO_SAMPLE, 0, False
-        self._outbox.ready.pop(self, None)
-        self._outbox.sampled_later.pop(self, None)
+        self._last = _NO_SAMPLE
+        self._outbox.forget(self)
 
     def _checked(self, asked: object) -> ua.DataChangeFilter | None:
         if isinstance(asked, ua.ExtensionObject) and asked.TypeId.is_null():
@@ -202,3 +207,13 @@ class Item:
         self._on_time = bool(
             asked and asked.Trigger is _Trigger.StatusValueTimestamp and not asked.DeadbandType
         )
+
+
+def _marks(notification: bytes) -> int:
+    return status_bits(notification[_HANDLE_BYTES:])
+
+
+def _marked(notification: bytes, bits: int) -> bytes:
+    if not bits:
+        return notification
+    return notification[:_HANDLE_BYTES] + with_status_bits(notification[_HANDLE_BYTES:], bits)

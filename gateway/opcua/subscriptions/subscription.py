@@ -13,13 +13,14 @@ from asyncua import ua
 from gateway.common.budget import Steps
 from gateway.opcua import limits
 from gateway.opcua.services.request import NO_DIAGNOSTICS, array, encoded
-from gateway.opcua.subscriptions.item import Item, Outbox
+from gateway.opcua.subscriptions.item import Item
+from gateway.opcua.subscriptions.outbox import Outbox
 from gateway.opcua.subscriptions.triggers import Triggers
 
 _DATA_CHANGE = ua.NodeId(ua.ObjectIds.DataChangeNotification_Encoding_DefaultBinary)
 _LAST_NUMBER = 2**32 - 1
 # In bytes. The longest values are a sentence of text, or a list of labels.
-_SHORTEST_NOTIFICATION, _LONGEST_NOTIFICATION = 10, 2048
+_LONGEST_NOTIFICATION = 2048
 
 # After a restart, a client's old id must not name another's subscription.
 _ids = itertools.count(secrets.randbelow(2**30))
@@ -32,7 +33,7 @@ class Subscription:
         self.id = next(_ids) % _LAST_NUMBER + 1
         self.items: dict[int, Item] = {}
         self.item_ids = itertools.count(1)
-        self.outbox = Outbox(on_fault)
+        self.outbox = Outbox[Item](on_fault)
         self.triggers = Triggers(self.outbox)
         self.enabled = True
         self.unacknowledged: dict[int, bytes] = {}
@@ -103,16 +104,7 @@ class Subscription:
         self._silent_cycles = 0
         if not self.has_news:
             return self.message([])
-        ready, notifications, most = self.outbox.ready, list[bytes](), self._most
-        room = largest - _LONGEST_NOTIFICATION
-        for item in list(itertools.islice(ready, max(largest // _SHORTEST_NOTIFICATION, 1))):
-            while item in ready:
-                notification = item.take()
-                notifications.append(notification)
-                room -= len(notification)
-                if room < 0 or len(notifications) == most:
-                    return self._numbered(notifications)
-        return self._numbered(notifications)
+        return self._numbered(self.outbox.take(self._most, largest - _LONGEST_NOTIFICATION))
 
     def _numbered(self, notifications: list[bytes]) -> bytes:
         body = array(notifications) + NO_DIAGNOSTICS

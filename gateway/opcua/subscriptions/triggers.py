@@ -4,13 +4,14 @@ from asyncua import ua
 
 from gateway.common.budget import Steps
 from gateway.opcua import limits
-from gateway.opcua.subscriptions.item import Item, Outbox
+from gateway.opcua.subscriptions.item import Item
+from gateway.opcua.subscriptions.outbox import Outbox
 
 
 class Triggers:
     """One subscription's links, kept from both ends."""
 
-    def __init__(self, outbox: Outbox) -> None:
+    def __init__(self, outbox: Outbox[Item]) -> None:
         self._outbox = outbox
         self._reported: dict[Item, dict[Item, None]] = {}
         self._triggering: dict[Item, set[Item]] = {}
