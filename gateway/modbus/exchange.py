@@ -172,9 +172,13 @@ class Exchange:
             self._wait_for_turn(now)
 
     def receive(self, data: bytes, at: Instant) -> None:
-        framing = self.framing
-        framing.received += data
+        framing, awaited = self.framing, self._awaited
         self._traffic.heard_at = at.monotonic
+        if awaited and (pdu := framing.whole_reply(data, awaited)):
+            self._last_unit_id = awaited.unit_id
+            self._take_in_time(pdu, at)
+            return
+        framing.received += data
         try:
             while framing.received and (frame := framing.next_frame(self._awaited)):
                 unit_id, pdu, is_request = frame
@@ -310,11 +314,15 @@ class Exchange:
             self._fail(BusFault.MISMATCHED, now)
         elif not right_length:
             self._fail(BusFault.WRONG_LENGTH, now)
-        elif now > self._too_old_at:
-            self._fail(BusFault.GATEWAY_LATE, now)
         else:
-            self.has_answered, self.timeouts_in_a_row = True, 0
-            self._give_out((pdu, at, now - self._sent_at))
+            self._take_in_time(pdu, at)
+
+    def _take_in_time(self, pdu: bytes, at: Instant) -> None:
+        if at.monotonic > self._too_old_at:
+            self._fail(BusFault.GATEWAY_LATE, at.monotonic)
+            return
+        self.has_answered, self.timeouts_in_a_row = True, 0
+        self._give_out((pdu, at, at.monotonic - self._sent_at))
 
     def _has_fixed_unit_id(self, unit_id: int) -> bool:
         """A device with no serial line behind it may put the same unit id into every reply.

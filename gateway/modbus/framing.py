@@ -69,6 +69,13 @@ class Framing(ABC):
     def begin(self, request: Request) -> bytes:
         """The request is sent now. Return its bytes."""
 
+    def whole_reply(self, data: bytes, awaited: Request) -> bytes:
+        """The PDU, if these bytes alone are beyond doubt the data that was asked for. Else empty.
+
+        Nearly every reply is, and that is much quicker to see than what else it might be.
+        """
+        return b""
+
     @abstractmethod
     def next_frame(self, awaited: Request | None) -> Frame | None:
         """Take one frame out of `received`. May raise StreamLost."""

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
+from operator import attrgetter
 
 from gateway.core import clock
 from gateway.core.field import Bus, Poll
@@ -19,6 +20,8 @@ from gateway.modbus.visit import PolledDevice, Visit
 _SOON = 5.0
 _FIRST_CATCH_UP = 1.0
 """Seconds after a scan that left a device unread. It doubles each time."""
+
+_is_unread = attrgetter("is_unread")
 
 
 class Poller:
@@ -139,14 +142,15 @@ class Poller:
         device.is_unread = not visit.is_complete
         if poll.response_time is not None:
             self._answered = True
-            device.misses, device.response_time = 0, poll.response_time
+            device.misses = 0
+            device.response_time = poll.response_time
             device.asked_at = poll.at.monotonic - poll.response_time
         elif not poll.gateway_was_late:
             alone = all(other.misses or other is device for other in self._devices)
             hurried = visit.timeout < self._spec.timeout or outcome is BusFault.OTHER_MASTER
             device.missed(self._spec, poll.at.monotonic, hurried=hurried, alone=alone)
         if not device.retired:
-            if not poll.gateway_was_late:
+            if (poll.error or device.has_failed) and not poll.gateway_was_late:
                 device.log_change(poll)
             self._publish(poll)
         self._visit_next()
@@ -181,7 +185,7 @@ class Poller:
             self._scan_due = now
         self._scan_due = max(self._scan_due, not_before)
         catch_up_at = now + self._catch_up_delay
-        if not any(device.is_unread for device in self._devices):
+        if not any(map(_is_unread, self._devices)):
             self._catch_up_delay = _FIRST_CATCH_UP
         elif catch_up_at < self._last_start_of_a_catch_up:
             self._catch_up_delay = min(2 * self._catch_up_delay, LONGEST_BACK_OFF)

@@ -26,11 +26,12 @@ class Scanner:
         lost_before, self._seconds_lost = self._seconds_lost, 0.0
         # Skip a unit that was retried a moment ago: a copy of that reply may still arrive.
         just_now = clock.monotonic() - min(spec.poll_every / 10, _LONGEST_MOMENT)
+        may_lose = spec.poll_every / 2 - lost_before
         for device in answering:
             if device.asked_at > just_now:
                 continue
             timeout = spec.timeout
-            if lost_before + self._seconds_lost > spec.poll_every / 2:
+            if self._seconds_lost > may_lose:
                 timeout = device.shortened_timeout(spec, len(answering))
             began = clock.monotonic()
             yield Visit(device, timeout)

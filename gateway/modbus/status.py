@@ -1,8 +1,10 @@
 """What a status register, coil or discrete input says of a device's points."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
+from gateway.core.field import Sample
 from gateway.core.reasons import Reason
 from gateway.modbus.specs import ALL_BITS, ANY_NON_ZERO, StatusFlag, StatusSpec
 
@@ -64,3 +66,29 @@ def described(status: StatusSpec) -> str:
             rules.append(f"{quality} on {', '.join(flag.meaning for flag in flags)}")
     names = sorted(name.rpartition(".")[2] for name in status.points)
     return f"{'; '.join(rules)}; for {', '.join(names) or 'all points'}"
+
+
+class StatusCheck:
+    """What one visit has learnt from a device's status words."""
+
+    __slots__ = ("_unread", "_verdicts")
+
+    def __init__(self, words: tuple[StatusSpec, ...]) -> None:
+        self._unread = words
+        self._verdicts: list[Verdict] = []
+
+    def take(self, read: tuple[StatusSpec, ...], found: list[Verdict]) -> None:
+        self._verdicts += found
+        is_all = len(read) == len(self._unread)
+        self._unread = () if is_all else tuple(word for word in self._unread if word not in read)
+
+    def judged(self, samples: list[Sample]) -> list[Sample]:
+        """A number whose status word could not be read is left out."""
+        for status, reason, detail in self._verdicts:
+            samples = [
+                replace(s, value=s.value.worsened(reason, detail)) if status.is_for(s.point) else s
+                for s in samples
+            ]
+        for status in self._unread:
+            samples = [s for s in samples if s.value.number is None or not status.is_for(s.point)]
+        return samples

@@ -10,6 +10,8 @@ from gateway.modbus.replies import EXCEPTION_BIT
 # Transaction id, protocol id, length of the rest, unit id. pymodbus's framer is not used, because
 # it logs every damaged header, and waits for as many bytes as a damaged header announces.
 _HEADER = Struct(">HHHB")
+# The header, the function and the count of data bytes.
+_pack_reply_start = Struct(">HHHBBB").pack
 _LONGEST_REST = 254
 _LAST_TRANSACTION = 65_000
 # The header, the function and the code.
@@ -33,6 +35,13 @@ class TcpFraming(Framing):
     def begin(self, request: Request) -> bytes:
         self._transaction = self._transaction % _LAST_TRANSACTION + 1
         return self._transaction.to_bytes(2) + request.frame
+
+    def whole_reply(self, data: bytes, awaited: Request) -> bytes:
+        function, size = awaited.shape
+        start = _pack_reply_start(self._transaction, 0, size + 3, awaited.unit_id, function, size)
+        pdu = data[7:]
+        is_whole = data.startswith(start) and len(pdu) == size + 2 and not self.received
+        return pdu if is_whole and pdu != awaited.pdu else b""
 
     def next_frame(self, awaited: Request | None) -> Frame | None:
         """Frames of other transactions are dropped."""

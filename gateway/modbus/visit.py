@@ -1,7 +1,6 @@
 """One visit to a device: the outcomes of its reads go in, and a Poll comes out."""
 
 import logging
-from dataclasses import replace
 
 from gateway.core.field import Poll, Sample
 from gateway.core.log_limit import StateLog
@@ -20,8 +19,8 @@ from gateway.modbus.replies import (
 )
 from gateway.modbus.scattered import ScatteredPoint
 from gateway.modbus.schedule import ResponseHistory
-from gateway.modbus.specs import BusSpec, DeviceSpec, StatusSpec
-from gateway.modbus.status import Verdict
+from gateway.modbus.specs import BusSpec, DeviceSpec
+from gateway.modbus.status import StatusCheck, Verdict
 
 log = logging.getLogger(__name__)
 
@@ -30,19 +29,13 @@ _TEARS_TO_REPORT = 3
 
 class PolledDevice(ResponseHistory):
     __slots__ = (
-        "_last_error",
-        "_log",
-        "connection",
-        "label",
-        "reads",
-        "retired",
-        "scattered",
-        "spec",
-    )
+        "_last_error", "_log", "connection", "has_failed", "label", "last_turn", "name", "reads",
+        "retired", "scattered", "spec", "status",
+    )  # fmt: skip
 
     def __init__(self, spec: DeviceSpec, bus: BusSpec, framing: Framing) -> None:
         super().__init__()
-        self.spec = spec
+        self.spec, self.name, self.status = spec, spec.name, spec.status
         self.connection = bus.connection
         self.retired = False
         self.label = f"{spec.name} (unit {spec.unit_id} on bus {bus.name})"
@@ -50,8 +43,11 @@ class PolledDevice(ResponseHistory):
             (framing.request(spec.unit_id, block), BlockReader(spec.name, block))
             for block in plan_device(spec, bus.connection)
         )
+        self.last_turn = len(self.reads) - 1
         pieces = (reader.block.piece for _, reader in self.reads)
         self.scattered = {p.point.name: ScatteredPoint(p.point) for p in pieces if p} or None
+        self.has_failed = False
+        """Until it has, a poll with no error need not be given to `log_change`."""
         self._last_error = ""
         self._log: StateLog | None = None
         """Made at the first error, because most devices never need one."""
@@ -67,15 +63,15 @@ class PolledDevice(ResponseHistory):
             self._log.note(self.label, "", logging.INFO, text, now)
         elif self._log:
             self._log.catch_up(self.label, now)
-        self._last_error = error
+        self._last_error, self.has_failed = error, bool(error or self._log)
 
 
 class Visit:
     """Stops at the first read with no reply, so that a silent unit costs only one timeout."""
 
     __slots__ = (
-        "_error", "_reader", "_samples", "_slowest", "_turn", "_unread_status", "_verdicts",
-        "device", "is_complete", "request", "timeout",
+        "_error", "_reader", "_samples", "_slowest", "_status", "_turn", "device", "is_complete",
+        "request", "timeout",
     )  # fmt: skip
 
     def __init__(self, device: PolledDevice, timeout: float) -> None:
@@ -87,35 +83,35 @@ class Visit:
         """False once a read has brought nothing, not even a reason to be Bad."""
         self._turn = 0
         self._samples: list[Sample] = []
-        self._verdicts: list[Verdict] = []
-        self._unread_status = device.spec.status
+        self._status = StatusCheck(device.status) if device.status else None
         self._slowest = 0.0
         self._error = ""
 
     def take(self, outcome: Outcome) -> Poll | None:
         """Take the outcome of `request`. Return None if another read is due."""
-        block = self.request.block
+        device, reader = self.device, self._reader
         if not isinstance(outcome, tuple):
-            cause = wording.of_a_read(outcome, block, self.device.connection)
+            cause = wording.of_a_read(outcome, reader.block, device.connection)
             return self._give_up(cause, gateway_was_late=outcome is BusFault.GATEWAY_LATE)
         pdu, at, seconds = outcome
         if not pdu[0] & EXCEPTION_BIT:
-            self._reader.add_samples(self._samples, pdu, at)
-            if block.status:
-                self._verdicts += self._reader.verdicts(pdu)
-                self._has_read(block.status)
-            elif block.piece:
-                self._take_piece(block.piece, pdu[2:], at)
+            reader.add_samples(self._samples, pdu, at)
+            if self._status and reader.block.status:
+                self._status.take(reader.block.status, reader.verdicts(pdu))
+            elif device.scattered and reader.block.piece:
+                self._take_piece(reader.block.piece, pdu[2:], at)
         elif pdu[1] in UNIT_IS_SILENT:
-            return self._give_up(explain_refusal(pdu[1], block))
+            return self._give_up(explain_refusal(pdu[1], reader.block))
         else:
-            self._take_refusal(pdu[1], block, at)
-        self._slowest = max(self._slowest, seconds)
-        self._turn += 1
-        if self._turn < len(self.device.reads):
-            self.request, self._reader = self.device.reads[self._turn]
+            self._take_refusal(pdu[1], reader.block, at)
+        if seconds < self._slowest:
+            seconds = self._slowest
+        if self._turn < device.last_turn:
+            self._turn, self._slowest = self._turn + 1, seconds
+            self.request, self._reader = device.reads[self._turn]
             return None
-        return Poll(self.device.spec.name, at, self._judged_samples(), self._slowest, self._error)
+        samples = self._status.judged(self._samples) if self._status else self._samples
+        return Poll(device.name, at, samples, seconds, self._error)
 
     def _take_refusal(self, code: int, block: Block, at: Instant) -> None:
         detail = f"{self.device.label} {explain_refusal(code, block)}"
@@ -127,14 +123,9 @@ class Visit:
             return
         points = (block.piece.point,) if block.piece else block.points
         self._samples += [Sample(p.name, Value(None, at, reason, detail)) for p in points]
-        unknown = f"The status is unknown. {detail}"
-        self._verdicts += [Verdict(status, reason, unknown) for status in block.status]
-        self._has_read(block.status)
-
-    def _has_read(self, status: tuple[StatusSpec, ...]) -> None:
-        unread = self._unread_status
-        is_all = len(status) == len(unread)
-        self._unread_status = () if is_all else tuple(s for s in unread if s not in status)
+        if self._status:
+            unknown = f"The status is unknown. {detail}"
+            self._status.take(block.status, [Verdict(s, reason, unknown) for s in block.status])
 
     def _take_piece(self, piece: Piece, data: bytes | None, at: Instant) -> None:
         assert self.device.scattered
@@ -150,16 +141,5 @@ class Visit:
         self.is_complete = False
         partly = f", when asked for {self.request.block}," if self._turn else ""
         error = f"{self.device.label}{partly} {cause}"
-        name, samples = self.device.spec.name, self._judged_samples()
-        return Poll(name, Instant.now(), samples, None, error, gateway_was_late)
-
-    def _judged_samples(self) -> list[Sample]:
-        samples = self._samples
-        for status, reason, detail in self._verdicts:
-            samples = [
-                replace(s, value=s.value.worsened(reason, detail)) if status.is_for(s.point) else s
-                for s in samples
-            ]
-        for status in self._unread_status:
-            samples = [s for s in samples if s.value.number is None or not status.is_for(s.point)]
-        return samples
+        samples = self._status.judged(self._samples) if self._status else self._samples
+        return Poll(self.device.name, Instant.now(), samples, None, error, gateway_was_late)

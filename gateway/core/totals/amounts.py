@@ -1,5 +1,6 @@
 """The running totals, and what is added to them."""
 
+from itertools import compress
 from operator import sub
 from typing import NamedTuple
 
@@ -38,8 +39,11 @@ class Totals(NamedTuple):
     """Of `rated_mass`, at 95 %. One meter's errors are taken to add up."""
 
     def plus(self, other: "Totals") -> "Totals":
-        # Most fields gain nothing. Keeping their objects spares memory, which saves the most time.
-        return tuple.__new__(Totals, [a + b if b else a for a, b in zip(self, other)])  # noqa: B905
+        # Most fields gain nothing, and are skipped.
+        sums = [*self]
+        for place in compress(_PLACES, other):
+            sums[place] += other[place]
+        return tuple.__new__(Totals, sums)
 
     def minus(self, other: "Totals") -> "Totals":
         return tuple.__new__(Totals, map(sub, self, other))
@@ -49,6 +53,7 @@ class Totals(NamedTuple):
 
 
 NOTHING = Totals()
+_PLACES = tuple(range(len(NOTHING)))
 
 
 class Liquid(NamedTuple):
