@@ -117,7 +117,7 @@ class Conditions:
             at = max((v.at for v in (pressure, concentration) if v), key=attrgetter("monotonic"))
             temperature = Value(temperature.number, at)
         self.density, self.method = _density(fluid, temperature, pressure, concentration)
-        if self.density.reason is Reason.BEYOND_DENSITY_RANGE:
+        if self.density.number is None and self.density.reason is Reason.BEYOND_DENSITY_RANGE:
             self.temperature = self.density
         if not pressure:
             return

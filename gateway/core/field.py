@@ -96,7 +96,8 @@ class Device(Watched):
             if (fault or poll.error) and self.is_failing:
                 self.errors += 1
                 self.last_error, self.last_error_at = self.problem, poll.at
-        self.changed()
+        if self.watchers:
+            self.changed()
 
 
 @dataclass
@@ -123,6 +124,7 @@ class Bus:
         self.cycle_time = now - began
         next_slot = (due + period / 1000) // period + 1
         # If the scan took too long, start the current slot late and skip the missed ones.
-        slot = max(next_slot, now // period)
+        if (slot := now // period) <= next_slot:
+            return next_slot * period
         self.skipped_cycles += int(slot - next_slot)
         return slot * period

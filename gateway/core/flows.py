@@ -6,7 +6,7 @@ Each is as old as the flow reading, and as bad as the worst of what it depends o
 from gateway.core.conditions import Conditions
 from gateway.core.reasons import Reason
 from gateway.core.specs import MeterSpec
-from gateway.core.values import Value
+from gateway.core.values import GOOD, Value
 
 
 def mass_of_volume(flow: Value, density: Value) -> Value:
@@ -14,7 +14,8 @@ def mass_of_volume(flow: Value, density: Value) -> Value:
         return flow
     if density.number is None:
         return density
-    worse = density if density.reason.quality > flow.reason.quality else flow
+    is_worse = density.reason is not GOOD and density.reason.quality > flow.reason.quality
+    worse = density if is_worse else flow
     return Value(flow.number * density.number, flow.at, worse.reason, worse.detail)
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from sys import intern
 
 from gateway.core.field import Device
 from gateway.core.reasons import Quality, Reason
@@ -61,7 +62,7 @@ class Input:
         self._samples = {
             point: kept.get(point)
             or Value(None, now, Reason.WAITING, f"{point} has not been read yet.")
-            for point in spec.points
+            for point in map(intern, spec.points)
         }
         if spec.points:
             self._judge(now)

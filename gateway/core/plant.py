@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable
+from operator import attrgetter
+from sys import intern
 from typing import NamedTuple, TypeVar
 
 from gateway.core.balance import Balance, BalanceSpec
@@ -16,6 +18,10 @@ from gateway.core.values import GOOD, Instant, Value
 from gateway.core.watched import Watched
 
 T = TypeVar("T")
+
+_LOGS_CAUGHT_UP_EVERY = 30.0
+_deadline: Callable[[Input], float] = attrgetter("deadline")
+_times_stale: Callable[[Input], int] = attrgetter("times_stale")
 
 
 class Change(NamedTuple):
@@ -63,7 +69,9 @@ class Plant(Watched):
         """By device, each with the meter's last device in the same scan, if that is another."""
         self._half_fed: dict[Meter, None] = {}
         """The meters that wait for the rest of a scan."""
-        self._nothing_due_before = -math.inf
+        self._inputs: list[Input] | None = None
+        """All of them. None until they are needed after a change."""
+        self._nothing_due_before = self._logs_due_at = -math.inf
         self._confirmed_until = math.inf
         self._role_changes = 0
         self._withheld: Value | None = None
@@ -108,7 +116,7 @@ class Plant(Watched):
 
         A meter whose spec is the same object as before costs next to nothing.
         """
-        changed_devices = self._set_buses(buses, now)
+        changed_devices, self._inputs = self._set_buses(buses, now), None
         for point in changed_points:
             # What it read under other settings may have meant something else.
             self.samples.pop(point, None)
@@ -132,8 +140,9 @@ class Plant(Watched):
 
     def queue(self, poll: Poll) -> None:
         """Keep a poll for `catch_up`. Many in one go take a tenth less CPU than each on its own."""
+        is_first = not self._queued
         self._queued.append(poll)
-        if len(self._queued) == 1:
+        if is_first:
             self.queue_begun()
 
     def catch_up(self) -> None:
@@ -178,13 +187,7 @@ class Plant(Watched):
             self.catch_up()
             # What they still publish may be older than what their inputs hold.
             self.finish_scans(now)
-            deadlines = (meter.expire(now) for meter in self.meters.values())
-            self._nothing_due_before = min(deadlines, default=math.inf)
-            self.times_stale = self._role_changes + sum(
-                input_.times_stale
-                for meter in self.meters.values()
-                for input_ in meter.inputs.values()
-            )
+            self._expire_meters(now)
         return min(self._nothing_due_before, self._confirmed_until)
 
     def finish_scans(self, now: Instant) -> None:
@@ -201,6 +204,19 @@ class Plant(Watched):
         self.heartbeat_at = now
         self.changed()
 
+    def _expire_meters(self, now: Instant) -> None:
+        """Mostly every input has been read again, and no meter needs to be visited."""
+        meters = self.meters.values()
+        if self._inputs is None:
+            self._inputs = [input_ for meter in meters for input_ in meter.inputs.values()]
+        self._nothing_due_before = min(map(_deadline, self._inputs), default=math.inf)
+        if self._nothing_due_before <= now.monotonic or now.monotonic >= self._logs_due_at:
+            self._nothing_due_before = min(
+                [meter.expire(now) for meter in meters], default=math.inf
+            )
+            self._logs_due_at = now.monotonic + _LOGS_CAUGHT_UP_EVERY
+        self.times_stale = self._role_changes + sum(map(_times_stale, self._inputs))
+
     def _set_buses(self, buses: Iterable[Bus], now: Instant) -> set[str]:
         """Return the devices that came, went or have another turn in their scan."""
         self.buses = {bus.name: bus for bus in buses}
@@ -211,7 +227,8 @@ class Plant(Watched):
         for device in changed:
             del self._turns[device]
         for bus in moved:
-            for turn, device in enumerate(self._scans.get(bus, ())):
+            # The sources intern their names too, so that a look-up need not compare two texts.
+            for turn, device in enumerate(map(intern, self._scans.get(bus, ()))):
                 self.devices[device] = known.get(device) or Device(device, now)
                 self._turns[device] = bus, turn
                 changed.add(device)
@@ -241,9 +258,9 @@ class Plant(Watched):
         devices = set()
         for input_ in meter.inputs.values():
             self._nothing_due_before = min(self._nothing_due_before, input_.deadline)
-            for point in input_.spec.points:
+            for point in map(intern, input_.spec.points):
                 self._inputs_of[point] = (*self._inputs_of.get(point, ()), input_)
-                devices.add(device_of(point))
+                devices.add(intern(device_of(point)))
         in_turn = sorted(devices, key=self._turns.__getitem__)
         for place, device in enumerate(in_turn, 1):
             bus = self._turns[device][0]

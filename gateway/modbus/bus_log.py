@@ -1,4 +1,4 @@
-"""What the log says about a bus as a whole."""
+"""The faults of a bus as a whole: their counts, and what the log says about them."""
 
 import logging
 import math
@@ -24,8 +24,14 @@ class BusLog:
         self._subject = f"Bus {status.name}"
         self._log = StateLog(log)
         self._is_down = False
+        self.is_wanted = False
+        """While it is false, `scanned` has nothing to say and may be skipped."""
         self._counted = dict.fromkeys(_DISTURBANCES, 0)
         self._calm_at = math.inf
+
+    def count(self, fault: BusFault) -> None:
+        self._status.faults[fault] += 1
+        self.is_wanted = True
 
     def down(self, down: LinkDown, now: float, bug: Exception | None = None) -> None:
         """Log only an outage's first cause. The devices' diagnostics show the latest one."""
@@ -53,6 +59,7 @@ class BusLog:
             self._calm_at = math.inf
             self._note(None, logging.INFO, "has been undisturbed for a minute", now)
         self._log.catch_up(self._subject, now)
+        self.is_wanted = self._is_down or self._calm_at < math.inf or bool(self._log.held_back)
 
     def _note(self, state: object, level: int, text: str, now: float) -> None:
         self._log.note(self._subject, state, level, f"{self._subject} {text}", now)

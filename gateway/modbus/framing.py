@@ -40,6 +40,9 @@ class Request:
     shape: Shape
     pdu: bytes
     frame: bytes
+    reply_start: bytes
+    """See `whole_reply`. Empty in a framing that does not use it."""
+    reply_size: int
     marker: "Request | None"
 
 
@@ -60,7 +63,11 @@ class Framing(ABC):
     def request(self, unit_id: int, block: Block) -> Request:
         pdu = _read_pdu(block.address, block.count)
         marker = self.request(unit_id, block.marker) if block.marker else None
-        return Request(unit_id, block, block.shape, pdu, self._wrap(unit_id, pdu), marker)
+        frame, reply = self._wrap(unit_id, pdu), self._reply_to(unit_id, block.shape)
+        return Request(unit_id, block, block.shape, pdu, frame, *reply, marker)
+
+    def _reply_to(self, unit_id: int, shape: Shape) -> tuple[bytes, int]:
+        return b"", 0
 
     @abstractmethod
     def _wrap(self, unit_id: int, pdu: bytes) -> bytes: ...

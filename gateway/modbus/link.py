@@ -16,6 +16,7 @@ from gateway.modbus.faults import BusFault
 from gateway.modbus.framing import Request
 from gateway.modbus.opening import Opener
 from gateway.modbus.specs import BusSpec
+from gateway.modbus.ticker import Ticker
 
 frames = logging.getLogger("gateway.modbus.frames")
 
@@ -24,8 +25,8 @@ PROGRESS_MARGIN = 5.0
 """Seconds that a poller on a busy computer may be late before it counts as hung."""
 _DROPS_BEFORE_PAUSE = 3
 _SHORTEST_CONNECT_TIMEOUT = 3.0
-# uvloop's timers count whole milliseconds, and may fire up to 1 ms early.
-_TICK = 0.001
+# A distant alarm is set early, to a multiple of this, so that many links share one timer.
+_SHARED_ALARMS = 0.25
 
 
 class _Listener(asyncio.Protocol):
@@ -40,7 +41,7 @@ class _Listener(asyncio.Protocol):
 
 
 class Link:
-    """The exchange's `Wire`. It keeps `connected`, `due_by` and `faults` of `status` up to date.
+    """The exchange's `Wire`. It keeps `connected` and `due_by` of `status` up to date.
 
     Each read ends in `finish`, or in `broke`. That gets a LinkDown, or any unexpected exception,
     even one from `finish`. The link is then closed, and the next read opens it again.
@@ -50,10 +51,13 @@ class Link:
         self,
         spec: BusSpec,
         status: Bus,
+        ticker: Ticker,
+        *,
         finish: Callable[[Outcome], None],
         broke: Callable[[Exception], None],
+        count: Callable[[BusFault], None],
     ) -> None:
-        self.finish = finish
+        self.finish, self.count = finish, count
         self.exchange = Exchange(spec, self)
         self._status = status
         self._broke = broke
@@ -64,24 +68,23 @@ class Link:
         self._fd = -1
         self._drops_in_a_row = 0
         self._reopen_at = 0.0
-        self._next_read: asyncio.Handle | None = None
-        self._alarm: asyncio.TimerHandle | None = None
+        self._ticker = ticker
+        self._next_request: Request | None = None
+        self._timeout = 0.0
         self._alarm_at = math.inf
-        self._loop: asyncio.AbstractEventLoop | None = None
         self._tracing = False
 
     def read(self, request: Request, timeout: float) -> None:
         """Begin in the loop's next turn. All buses then write together, which uses less CPU."""
-        if self._loop is None:
-            self._loop = asyncio.get_running_loop()
-        self._next_read = self._loop.call_soon(self._begin_read, request, timeout)
+        self._next_request, self._timeout = request, timeout
+        self._ticker.call_soon(self._begin_read)
 
     def close(self) -> None:
         """A read under way is dropped without a word."""
-        for pending in (self._next_read, self._opening, self._alarm):
-            if pending:
-                pending.cancel()
-        self._next_read = self._opening = self._alarm = None
+        if self._opening:
+            self._opening.cancel()
+        self._ticker.cancel(self._alarm_at, self._ring)
+        self._next_request = self._opening = None
         self._alarm_at = math.inf
         self.hang_up()
         self.exchange.abandon()
@@ -111,21 +114,20 @@ class Link:
         """One timer serves many requests, which costs less than a timer for each."""
         self._status.due_by = moment + PROGRESS_MARGIN
         if moment < self._alarm_at:
-            if self._alarm:
-                self._alarm.cancel()
+            if self._alarm_at < math.inf:
+                self._ticker.cancel(self._alarm_at, self._ring)
+            if moment > clock.monotonic() + 2 * _SHARED_ALARMS:
+                moment -= moment % _SHARED_ALARMS
             self._alarm_at = moment
-            delay = max(moment - clock.monotonic(), _TICK)
-            self._alarm = asyncio.get_running_loop().call_later(delay, self._ring)
-
-    def count(self, fault: BusFault) -> None:
-        self._status.faults[fault] += 1
+            self._ticker.call_at(moment, self._ring)
 
     # What the event loop calls. No exception may reach the loop, which would only log it.
 
-    def _begin_read(self, request: Request, timeout: float) -> None:
-        self._next_read = None
+    def _begin_read(self) -> None:
+        request, self._next_request = self._next_request, None
         try:
-            self.exchange.read(request, timeout, clock.monotonic())
+            if request:
+                self.exchange.read(request, self._timeout, clock.monotonic())
         except Exception as error:
             self._break(error)
 
@@ -138,10 +140,9 @@ class Link:
             self._break(error)
 
     def _ring(self) -> None:
-        self._alarm, self._alarm_at = None, math.inf
-        exchange, now = self.exchange, clock.monotonic()
+        self._alarm_at, exchange = math.inf, self.exchange
         try:
-            if now >= exchange.due_at:
+            if clock.monotonic() >= exchange.due_at:
                 self._receive_what_waits()
                 exchange.wake(clock.monotonic())
             if exchange.due_at < math.inf:

@@ -15,6 +15,7 @@ from gateway.modbus.link import PROGRESS_MARGIN, REOPEN_PAUSE, Link
 from gateway.modbus.scan import Scanner
 from gateway.modbus.schedule import LONGEST_BACK_OFF, NEVER
 from gateway.modbus.specs import BusSpec
+from gateway.modbus.ticker import Ticker
 from gateway.modbus.visit import PolledDevice, Visit
 
 _SOON = 5.0
@@ -28,7 +29,10 @@ class Poller:
     _visit: Visit
     _visits: Iterator[Visit]
 
-    def __init__(self, spec: BusSpec, accept: Callable[[Poll], None]) -> None:
+    def __init__(
+        self, spec: BusSpec, accept: Callable[[Poll], None], ticker: Ticker | None = None
+    ) -> None:
+        self._ticker = ticker or Ticker()
         self.status = Bus(spec.name, str(spec.connection), spec.poll_every, ())
         self.status.faults.update(dict.fromkeys(BusFault, 0))
         self._accept = accept
@@ -38,8 +42,8 @@ class Poller:
         self._scanned = self._devices
         """The devices as they were when the scan began."""
         self._running: asyncio.Future[None] | None = None
-        self._rest: asyncio.TimerHandle | None = None
-        """The timer for the next scan. None during a scan."""
+        self._rest: float | None = None
+        """When the next scan begins. None during a scan."""
         self._scan_due = self._began = 0.0
         self._is_catching_up = self._answered = False
         self._catch_up_delay = _FIRST_CATCH_UP
@@ -56,8 +60,8 @@ class Poller:
         finally:
             self._running = None
             self._link.close()
-            if self._rest:
-                self._rest.cancel()
+            if self._rest is not None:
+                self._ticker.cancel(self._rest, self._begin)
 
     def reconfigure(self, spec: BusSpec) -> None:
         """Apply new settings. A poll that began with a device's old settings is dropped."""
@@ -68,7 +72,7 @@ class Poller:
             self._link.close()
             self._use_new_link(spec)
         self._adopt(spec)
-        if self._running and (moved or self._rest):
+        if self._running and (moved or self._rest is not None):
             self._scan_due = now = clock.monotonic()
             self._rest_until(now, now, catch_up=False)
 
@@ -79,12 +83,19 @@ class Poller:
                 device.asked_at = NEVER
             # A scan that is under way is followed by another, as after a reload.
             self._scanned = []
-            if self._rest:
+            if self._rest is not None:
                 self._scan_due = now = clock.monotonic()
                 self._rest_until(now, now, catch_up=False)
 
     def _use_new_link(self, spec: BusSpec) -> None:
-        self._link = Link(spec, self.status, self._take, self._broke)
+        self._link = Link(
+            spec,
+            self.status,
+            self._ticker,
+            finish=self._take,
+            broke=self._broke,
+            count=self._log.count,
+        )
         self._scanner = Scanner(self._link)
 
     def _adopt(self, spec: BusSpec) -> None:
@@ -129,7 +140,8 @@ class Poller:
                 self._visit = visit
                 self._link.read(visit.request, visit.timeout)
                 return
-        self._log.scanned(clock.monotonic(), answered=self._answered)
+        if self._log.is_wanted:
+            self._log.scanned(clock.monotonic(), answered=self._answered)
         self._end()
 
     def _take(self, outcome: Outcome) -> None:
@@ -158,7 +170,7 @@ class Poller:
     def _broke(self, error: Exception) -> None:
         now = Instant.now()
         down = error if isinstance(error, LinkDown) else wording.internal_error(error)
-        self.status.faults[down.fault] += 1
+        self._log.count(down.fault)
         late = down.fault is BusFault.GATEWAY_LATE
         if not late:
             self._log.down(down, now.monotonic, bug=None if down is error else error)
@@ -183,11 +195,11 @@ class Poller:
             self._scan_due = self.status.count_cycle(self._scan_due, self._began, now)
         if self._scanned is not self._devices:
             self._scan_due = now
-        self._scan_due = max(self._scan_due, not_before)
-        catch_up_at = now + self._catch_up_delay
+        if not_before:
+            self._scan_due = max(self._scan_due, not_before)
         if not any(map(_is_unread, self._devices)):
             self._catch_up_delay = _FIRST_CATCH_UP
-        elif catch_up_at < self._last_start_of_a_catch_up:
+        elif (catch_up_at := now + self._catch_up_delay) < self._last_start_of_a_catch_up:
             self._catch_up_delay = min(2 * self._catch_up_delay, LONGEST_BACK_OFF)
             self._rest_until(catch_up_at, now, catch_up=True)
             return
@@ -199,8 +211,8 @@ class Poller:
         return self._scan_due - 2 * self._spec.timeout
 
     def _rest_until(self, moment: float, now: float, *, catch_up: bool) -> None:
-        if self._rest:
-            self._rest.cancel()
-        self._is_catching_up = catch_up
-        self.status.due_by = max(moment, now) + PROGRESS_MARGIN
-        self._rest = asyncio.get_running_loop().call_later(max(moment - now, 0), self._begin)
+        if self._rest is not None:
+            self._ticker.cancel(self._rest, self._begin)
+        self._rest, self._is_catching_up = moment, catch_up
+        self.status.due_by = (moment if moment > now else now) + PROGRESS_MARGIN
+        self._ticker.call_at(moment, self._begin)

@@ -1,16 +1,18 @@
 """What a unit's replies mean for its points."""
 
-from functools import cache
+from functools import lru_cache
+from sys import intern
 from typing import NamedTuple
 
 from gateway.core.field import Sample
 from gateway.core.reasons import Reason
+from gateway.core.signal import Signal
 from gateway.core.values import Instant, Value
 from gateway.modbus.codec import Decoder, code_reader, decoder
 from gateway.modbus.numbers import NumberReader
 from gateway.modbus.order_hint import ABSURDLY_SMALL, byte_order_hint, is_dying_away
 from gateway.modbus.plan import Block
-from gateway.modbus.specs import ByteOrder, NumberType, Part, PointSpec
+from gateway.modbus.specs import ByteOrder, NumberType, Part
 from gateway.modbus.status import SEE_DEVICE, Verdict, verdicts
 
 EXCEPTION_BIT = 0x80
@@ -75,7 +77,10 @@ class BlockReader:
         self._device = device
         # Nearly all points are plain, so they get a shorter path.
         self._plain = tuple(
-            (point, _layout(self._offset(part), part.type, part.byte_order))
+            (
+                intern(point.name),
+                *_layout(self._offset(part), part.type, part.byte_order, point.signal),
+            )
             for point in block.points
             if point.is_plain
             for part in point.parts
@@ -96,28 +101,28 @@ class BlockReader:
         return 2 + part.register_bits // 8 * (part.address.wire - self.block.address.wire)
 
     def _place(self, part: Part) -> slice:
-        return _layout(self._offset(part), part.type, part.byte_order)[0]
+        return _place(self._offset(part), part.type)
 
     def add_samples(self, samples: list[Sample], pdu: bytes, at: Instant) -> None:
-        for point, (place, decode) in self._plain:
+        for name, place, decode, signal in self._plain:
             data = pdu[place]
             (raw,) = decode(data)
-            value = point.signal.value(point.name, raw, at)
-            if raw and abs(raw) < ABSURDLY_SMALL and raw not in point.signal.fault_values:
-                value = self._wrong_order(point, pdu, place, at) or value
-            samples.append(Sample(point.name, value, data, raw))
+            value = signal.value(name, raw, at)
+            if -ABSURDLY_SMALL < raw < ABSURDLY_SMALL and raw and raw not in signal.fault_values:
+                value = self._wrong_order(name, pdu, place, at) or value
+            samples.append(Sample(name, value, data, raw))
         for reader, places in self._others:
             samples.append(reader.sample(b"".join([pdu[place] for place in places]), at))
         self._last_pdu = pdu
 
-    def _wrong_order(self, point: PointSpec, pdu: bytes, place: slice, at: Instant) -> Value | None:
-        part, last = point.parts[0], self._last_pdu
-        suspects = self._suspects = self._suspects or {}
-        was_believed = last and suspects.get(point.name) != last
+    def _wrong_order(self, name: str, pdu: bytes, place: slice, at: Instant) -> Value | None:
+        part = next(point.parts[0] for point in self.block.points if point.name == name)
+        suspects, last = self._suspects or {}, self._last_pdu
+        was_believed = last and suspects.get(name) != last
         if was_believed and is_dying_away(part, last[place], pdu[place]):
             return None
-        if hint := byte_order_hint(point.name, part, pdu[place], at):
-            suspects[point.name] = pdu
+        if hint := byte_order_hint(name, part, pdu[place], at):
+            self._suspects = suspects | {name: pdu}
         return hint
 
     def verdicts(self, pdu: bytes) -> list[Verdict]:
@@ -133,7 +138,13 @@ class BlockReader:
         return found
 
 
-@cache
-def _layout(offset: int, kind: NumberType, order: ByteOrder) -> tuple[slice, Decoder]:
-    """Where a number lies in a reply, and how to decode it. Many points share one."""
-    return slice(offset, offset + 2 * kind.registers), decoder(kind, order)
+def _place(offset: int, kind: NumberType) -> slice:
+    return slice(offset, offset + 2 * kind.registers)
+
+
+@lru_cache(maxsize=1024)
+def _layout(
+    offset: int, kind: NumberType, order: ByteOrder, signal: Signal
+) -> tuple[slice, Decoder, Signal]:
+    """Points that are alike share these objects, which so stay in the processor's cache."""
+    return _place(offset, kind), decoder(kind, order), signal

@@ -22,6 +22,7 @@ from gateway.modbus.replies import (
     refusal,
 )
 from gateway.modbus.specs import BusSpec, DeviceSpec
+from gateway.modbus.ticker import Ticker
 from gateway.modbus.visit import PolledDevice, Visit
 
 
@@ -40,7 +41,9 @@ class Survey:
         self._register_bits = 16
         self._outcome: asyncio.Future[Outcome] | None = None
         status = Bus(bus.name, str(bus.connection), bus.poll_every, ())
-        self._link = Link(bus, status, self._finish, self._broke)
+        self._link = Link(
+            bus, status, Ticker(), finish=self._finish, broke=self._broke, count=lambda _: None
+        )
 
     def close(self) -> None:
         self._link.close()

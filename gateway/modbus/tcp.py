@@ -5,13 +5,13 @@ from struct import Struct
 
 from gateway.modbus.faults import BusFault
 from gateway.modbus.framing import Frame, Framing, Request, StreamLost
+from gateway.modbus.plan import Shape
 from gateway.modbus.replies import EXCEPTION_BIT
 
 # Transaction id, protocol id, length of the rest, unit id. pymodbus's framer is not used, because
 # it logs every damaged header, and waits for as many bytes as a damaged header announces.
 _HEADER = Struct(">HHHB")
-# The header, the function and the count of data bytes.
-_pack_reply_start = Struct(">HHHBBB").pack
+_AS_LONG_AS_A_REQUEST = 3
 _LONGEST_REST = 254
 _LAST_TRANSACTION = 65_000
 # The header, the function and the code.
@@ -25,6 +25,7 @@ class TcpFraming(Framing):
         super().__init__()
         # Start at a random id: a converter may still hold a reply from before a restart.
         self._transaction = random.randrange(_LAST_TRANSACTION)
+        self._id_bytes = b""
         self._swapped = -1
         """The last transaction whose id came back with its bytes swapped."""
 
@@ -32,16 +33,20 @@ class TcpFraming(Framing):
         """All but the transaction id."""
         return _HEADER.pack(0, 0, len(pdu) + 1, unit_id)[2:] + pdu
 
+    def _reply_to(self, unit_id: int, shape: Shape) -> tuple[bytes, int]:
+        function, data_bytes = shape
+        whole = self._wrap(unit_id, bytes((function, data_bytes)) + bytes(data_bytes))
+        # An echo of the request could pass for a reply of the same length.
+        return whole[:-data_bytes], 0 if data_bytes == _AS_LONG_AS_A_REQUEST else 2 + len(whole)
+
     def begin(self, request: Request) -> bytes:
         self._transaction = self._transaction % _LAST_TRANSACTION + 1
-        return self._transaction.to_bytes(2) + request.frame
+        self._id_bytes = self._transaction.to_bytes(2)
+        return self._id_bytes + request.frame
 
     def whole_reply(self, data: bytes, awaited: Request) -> bytes:
-        function, size = awaited.shape
-        start = _pack_reply_start(self._transaction, 0, size + 3, awaited.unit_id, function, size)
-        pdu = data[7:]
-        is_whole = data.startswith(start) and len(pdu) == size + 2 and not self.received
-        return pdu if is_whole and pdu != awaited.pdu else b""
+        is_whole = len(data) == awaited.reply_size and not self.received
+        return data[7:] if is_whole and data[:9] == self._id_bytes + awaited.reply_start else b""
 
     def next_frame(self, awaited: Request | None) -> Frame | None:
         """Frames of other transactions are dropped."""

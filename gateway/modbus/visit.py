@@ -1,6 +1,7 @@
 """One visit to a device: the outcomes of its reads go in, and a Poll comes out."""
 
 import logging
+from sys import intern
 
 from gateway.core.field import Poll, Sample
 from gateway.core.log_limit import StateLog
@@ -35,7 +36,7 @@ class PolledDevice(ResponseHistory):
 
     def __init__(self, spec: DeviceSpec, bus: BusSpec, framing: Framing) -> None:
         super().__init__()
-        self.spec, self.name, self.status = spec, spec.name, spec.status
+        self.spec, self.name, self.status = spec, intern(spec.name), spec.status
         self.connection = bus.connection
         self.retired = False
         self.label = f"{spec.name} (unit {spec.unit_id} on bus {bus.name})"

@@ -136,7 +136,9 @@ async def test_a_reply_that_waits_in_the_socket_is_not_silence(transport, tmp_pa
         await asyncio.sleep(2.005)
         # As after a short stall, when the loop runs its timers before it looks at its sockets.
         asyncio.get_running_loop()._remove_reader(rig.poller._link._fd)
-        await asyncio.sleep(1.1)
+        await asyncio.sleep(0.9)
+        asyncio.get_running_loop().stall(0.15)
+        await asyncio.sleep(0.05)
         assert faults_of(rig.poller) == {BusFault.GATEWAY_LATE: 1}
 
 

@@ -16,7 +16,7 @@ class Doubt(NamedTuple):
 
 
 class FlowChecks:
-    __slots__ = ("_reading", "_same_since", "doubt", "good_mass", "spec")
+    __slots__ = ("_mass_before", "_reading", "_same_since", "doubt", "good_mass", "spec")
 
     def __init__(self, spec: MeterSpec, frozen_at: float | None = None) -> None:
         """`frozen_at` is a reading that was found frozen before a restart."""
@@ -25,11 +25,14 @@ class FlowChecks:
         self.good_mass = 0.0
         """What has been counted as Good since the start, as the ledger adds it up."""
         self._reading = frozen_at
-        self._same_since: Moment | None = None
+        self._same_since: float | None = None
+        self._mass_before = 0.0
 
     @property
     def frozen_at(self) -> float | None:
-        frozen = not self._same_since or (self.doubt and self.doubt.reason is Reason.FLOW_FROZEN)
+        frozen = self._same_since is None or (
+            self.doubt and self.doubt.reason is Reason.FLOW_FROZEN
+        )
         return self._reading if frozen else None
 
     def moment(self, monotonic: float) -> Moment:
@@ -41,13 +44,16 @@ class FlowChecks:
         """`reading` is None for no flow."""
         self.doubt = None
         if reading != self._reading or (comparison and comparison.confirms_flow):
-            self._reading, self._same_since = reading, Moment(monotonic, self.good_mass)
+            self._reading, self._same_since, self._mass_before = reading, monotonic, self.good_mass
         elif reading is not None and self._is_frozen(monotonic):
             detail = (
                 f"{self._points(Role.FLOW)} has not changed for {self.spec.frozen_after:g} s. "
                 "Check the meter. If the flow really is that steady, set frozen_after: never."
             )
-            self.doubt = Doubt(Reason.FLOW_FROZEN, detail, self._same_since)
+            since = (
+                None if self._same_since is None else Moment(self._same_since, self._mass_before)
+            )
+            self.doubt = Doubt(Reason.FLOW_FROZEN, detail, since)
         if comparison and comparison.disagrees_now:
             detail = (
                 f"{self._points(Role.FLOW)} and the counter {self._points(Role.COUNTER)} differ by "
@@ -58,7 +64,7 @@ class FlowChecks:
 
     def _is_frozen(self, monotonic: float) -> bool:
         limit, since = self.spec.frozen_after, self._same_since
-        return monotonic - since.monotonic >= limit if since else limit < math.inf
+        return limit < math.inf if since is None else monotonic - since >= limit
 
     def _points(self, role: Role) -> str:
         return " or ".join(self.spec.inputs[role].points)

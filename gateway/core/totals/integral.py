@@ -26,8 +26,8 @@ class FlowReading:
 
 def mean_forward(first: float, last: float) -> float:
     """The mean of what lies above zero, on a straight line between two rates."""
-    if first >= 0 and last >= 0:
-        return (first + last) / 2
+    if first >= 0.0 and last >= 0.0:
+        return (first + last) * 0.5
     if first <= 0 and last <= 0:
         return 0.0
     return max(first, last) ** 2 / (2 * abs(last - first))
@@ -35,15 +35,16 @@ def mean_forward(first: float, last: float) -> float:
 
 def volumes(first: float, last: float, seconds: float) -> tuple[float, float]:
     """Forward and reverse, in m³."""
-    hours = seconds / 3600
+    hours = seconds / 3600.0
     return mean_forward(first, last) * hours, mean_forward(-first, -last) * hours
 
 
 def integrate(first: FlowReading, last: FlowReading, seconds: float, uncertain: bool) -> Totals:
-    hours = seconds / 3600
+    hours = seconds / 3600.0
     first_mass, last_mass = first.flow * first.density, last.flow * last.density
     mass = mean_forward(first_mass, last_mass) * hours
-    reverse_mass = mean_forward(-first_mass, -last_mass) * hours
+    is_forward = first_mass >= 0.0 and last_mass >= 0.0
+    reverse_mass = 0.0 if is_forward else mean_forward(-first_mass, -last_mass) * hours
     volume = mean_forward(first.flow, last.flow) * hours
     return _increment(mass, volume, reverse_mass, first, last, uncertain)
 

@@ -56,6 +56,8 @@ _CLOSED_WITHIN = 30.0
 # In kg. MassTotal may be confirmed as it is displayed, which is rounded.
 _DISPLAYED_TO = 0.05
 
+# Makes a named tuple in half the time.
+_quickly = tuple.__new__
 _NO_MARK = Mark()
 _COUNTER_SETTINGS = "primary", "counters", "max_flow"
 _DISAGREE = Reason.INPUTS_DISAGREE
@@ -144,12 +146,12 @@ class Ledger:
             self.in_maintenance, counter.state if counter else None, self._spec.reads,
             self._restored_mass, self._checks.frozen_at, self._recovery.mass_set_ahead, None,
         )  # fmt: skip
-        if state != tuple(self._state):
+        if state != self._state:
             self._state = State(*state)
         temperature = NO_TEMPERATURE if seen.temperature is None else seen.temperature
-        last = LastReading(seen.indicated, seen.density, temperature)
+        last = _quickly(LastReading, (seen.indicated, seen.density, temperature))
         mark = counter.mark if counter else _NO_MARK
-        return Account(self.counted_to.utc, spans.totals, last, mark, self._state)
+        return _quickly(Account, (self.counted_to.utc, spans.totals, last, mark, self._state))
 
     def configure(self, spec: MeterSpec) -> None:
         before = self._spec
@@ -282,6 +284,10 @@ class Ledger:
 
     def tick(self, now: Instant) -> None:
         """Let a gap open, grow and close periods while no reading comes."""
+        if self._last and not (
+            self._fault or self.poll_failure or self._unknown_stop or self._recovery.mass_set_ahead
+        ):
+            return
         if (stop := self._unknown_stop) and (seconds := stop.length(now)) is not None:
             self._unknown_stop = None
             self._spans.add_outside(Totals(unmeasured_time=seconds))
@@ -510,7 +516,7 @@ class Ledger:
     def _move_on(self, first: FlowReading, last: FlowReading) -> float:
         """Return the seconds up to `last` that are not booked yet."""
         seconds = last.at.monotonic - self.counted_to.monotonic
-        if seconds <= 0:
+        if seconds <= 0.0:
             return 0.0
         self.counted_to = last.at
         if self._counter:

@@ -69,7 +69,7 @@ class OpenSpans:
         before, self.totals = self.totals, self.totals.plus(increment)
         seconds = to.monotonic - since.monotonic
         clock_step = abs(to.utc - since.utc - seconds)
-        if clock_step < 1 and self._start <= to.utc < self._end:
+        if clock_step < 1.0 and self._start <= to.utc < self._end:
             return
         # Both the periods that the clock left, and those that it landed in.
         self._doubt_stepped(clock_step)

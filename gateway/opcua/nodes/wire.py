@@ -91,7 +91,8 @@ def tag_encoder(kind: Kind, factor: float, numbers_32_bit: bool) -> Callable[[An
         status = 0 if reading.reason is GOOD else STATUS_CODES[reading.reason]
         if content is None:
             return encode_bad(status, utc)
-        content /= factor
+        if factor != 1.0:
+            content /= factor
         if not lowest <= content < largest:
             return encode_bad(ua.StatusCodes.BadOutOfRange, utc)
         if convert:

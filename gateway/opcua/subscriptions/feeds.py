@@ -38,10 +38,9 @@ class Feed:
     """
 
     __slots__ = (
-        "_encode", "_feeds", "_latest", "_only", "_read", "_reading", "_subject", "_waiting",
+        "_encode", "_failure", "_feeds", "_only", "_read", "_reading", "_subject", "_waiting",
         "_watched", "is_numeric", "listeners", "owner", "scale", "target",
     )  # fmt: skip
-    _latest: WireValue
 
     def __init__(self, feeds: "Feeds", target: Target, node: Node, source: ValueSource) -> None:
         self.target = target
@@ -56,11 +55,12 @@ class Feed:
     def latest(self) -> WireValue:
         """The listeners get the waiting samples first, so that none comes out of order."""
         self.deliver()
-        return self._latest
+        return encode_bad(self._failure) if self._failure else self._encode(self._reading)
 
     def connect(self, node: Node, source: ValueSource) -> None:
         self._read, self._subject, self._encode, self._watched = source
         self._reading: Any = None
+        self._failure = 0
         self.owner = node.owner
         scale = node.scale if self.target.attribute == ua.AttributeIds.Value else None
         if scale != self.scale:
@@ -92,11 +92,12 @@ class Feed:
             # None means that a reload has just removed the tag. `reconnect` will tell the clients.
             if reading is self._reading or reading is None:
                 return
-            self._reading = reading
-            sample = self._latest = self._encode(reading)
+            self._reading, self._failure = reading, 0
+            sample = self._encode(reading)
         except Exception as error:
             self._feeds.log.fault(f"The tag {self.target.key}", error)
-            sample = self._latest = encode_bad(ua.StatusCodes.BadInternalError)
+            self._failure = ua.StatusCodes.BadInternalError
+            sample = encode_bad(self._failure)
         only = self._only
         if only is None or self._waiting:
             self._keep(sample)
@@ -113,9 +114,9 @@ class Feed:
 
     def fail(self, status: int) -> None:
         self.disconnect()
-        if self._latest.status != status:
-            self._latest = encode_bad(status)
-            self._offer(self._latest)
+        if self._failure != status:
+            self._failure = status
+            self._offer(encode_bad(status))
 
     def _offer(self, sample: WireValue) -> None:
         for listener in self.listeners:

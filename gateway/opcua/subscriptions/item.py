@@ -2,6 +2,7 @@
 
 import math
 from time import monotonic
+from typing import Any
 
 from asyncua import ua
 
@@ -11,7 +12,6 @@ from gateway.opcua.nodes.wire import (
     WireValue,
     status_bits,
     timestamp_filter,
-    wire_value,
     with_status_bits,
 )
 from gateway.opcua.subscriptions.feeds import Feeds
@@ -22,7 +22,7 @@ errors = ua.uaerrors
 # Part 4, "StatusCode Bit Assignments". Overflow counts only together with the InfoType bit.
 _OVERFLOW, _SEMANTICS_CHANGED = 0x0480, 0x4000
 _HANDLE_BYTES = 4
-_NO_SAMPLE = wire_value(None, -1, 0.0, b"")
+_NO_STATUS = -1
 _EVENTS = ua.AttributeIds.EventNotifier
 _Mode, _Trigger = ua.MonitoringMode, ua.DataChangeTrigger
 
@@ -31,15 +31,17 @@ class Item:
     """Its queue is in the outbox. A notification is the client's handle and a DataValue."""
 
     __slots__ = (
-        "_band", "_discard_oldest", "_feed", "_feeds", "_filter", "_handle", "_last",
-        "_next_sample", "_on_time", "_outbox", "_reporting", "_rescaled", "_sampling", "_trim",
-        "interval", "is_trigger", "queue_size",
+        "_band", "_content", "_discard_oldest", "_feed", "_feeds", "_filter", "_handle",
+        "_next_sample", "_on_time", "_outbox", "_reporting", "_rescaled", "_sampling", "_status",
+        "_trim", "_utc", "interval", "is_trigger", "queue_size",
     )  # fmt: skip
 
     def __init__(self, outbox: "Outbox[Item]", feeds: Feeds, target: Target) -> None:
         self._outbox = outbox
         self._feeds = feeds
-        self._last = _NO_SAMPLE
+        self._status, self._utc = _NO_STATUS, 0.0
+        self._content: Any = None
+        """These three are of the last sample that was queued."""
         self._next_sample = 0.0
         self._sampling = self._reporting = self._rescaled = False
         self.is_trigger = False
@@ -88,25 +90,25 @@ class Item:
         """A change of status passes every deadband, trigger and sampling interval."""
         if not self._sampling:
             return
-        last, outbox, replaces = self._last, self._outbox, False
+        outbox, replaces = self._outbox, False
         queue = outbox.ready if self._reporting else self._queue
-        if sample.status == last.status:
-            if sample.content == last.content:
-                if not self._on_time or sample.utc == last.utc:
+        if sample.status == self._status:
+            if sample.content == self._content:
+                if not self._on_time or sample.utc == self._utc:
                     return
             elif self._band and (
-                self._band == math.inf or abs(sample.content - last.content) <= self._band
+                self._band == math.inf or abs(sample.content - self._content) <= self._band
             ):
                 return
             early = self.interval and monotonic() < self._next_sample
             if self in queue:
                 # This one comes too soon, or is from the same reading as the queued one.
-                replaces = early or sample.utc == last.utc
+                replaces = early or sample.utc == self._utc
             # Only an item that samples more slowly than its subscription publishes has to wait.
             elif early and self.interval > outbox.interval:
                 outbox.sampled_later[self] = None
                 return
-        self._last = sample
+        self._content, self._status, self._utc = sample.content, sample.status, sample.utc
         if self.interval and not replaces:
             self._next_sample = monotonic() + self.interval
         if self.is_trigger:
@@ -131,7 +133,7 @@ class Item:
     def repeat(self) -> None:
         self._feed.deliver()
         if self._reporting and self not in self._outbox.ready:
-            self._last = _NO_SAMPLE
+            self._status = _NO_STATUS
             self.offer(self._feed.latest())
 
     def release(self) -> None:
@@ -176,7 +178,7 @@ class Item:
             del self._outbox.earlier[self]
 
     def _forget(self) -> None:
-        self._last = _NO_SAMPLE
+        self._status = _NO_STATUS
         self._outbox.forget(self)
 
     def _checked(self, asked: object) -> ua.DataChangeFilter | None:

@@ -1,0 +1,54 @@
+"""The calls and timers of all buses, in as few of the event loop's own as possible.
+
+The loop's cost for each is a fifth of the work when every meter has a connection of its own.
+"""
+
+import asyncio
+from collections.abc import Callable
+
+from gateway.core import clock
+
+Callback = Callable[[], None]
+
+# uvloop's timers count whole milliseconds, and may fire up to 1 ms early.
+_SHORTEST_DELAY = 0.001
+
+
+class Ticker:
+    """A callback must not raise, or the others of its moment would be skipped."""
+
+    def __init__(self) -> None:
+        self._soon: list[Callback] = []
+        self._due: dict[float, dict[Callback, None]] = {}
+        self._timers: dict[float, asyncio.TimerHandle] = {}
+
+    def call_soon(self, callback: Callback) -> None:
+        if not self._soon:
+            asyncio.get_running_loop().call_soon(self._run_soon)
+        self._soon.append(callback)
+
+    def call_at(self, moment: float, callback: Callback) -> None:
+        """`moment` is monotonic. All callbacks of the same moment share one timer."""
+        if moment not in self._timers:
+            delay = max(moment - clock.monotonic(), _SHORTEST_DELAY)
+            self._timers[moment] = asyncio.get_running_loop().call_later(delay, self._ring, moment)
+            self._due[moment] = {}
+        self._due[moment][callback] = None
+
+    def cancel(self, moment: float, callback: Callback) -> None:
+        callbacks = self._due.get(moment, {})
+        callbacks.pop(callback, None)
+        if not callbacks and moment in self._timers:
+            self._timers.pop(moment).cancel()
+            del self._due[moment]
+
+    def _run_soon(self) -> None:
+        callbacks, self._soon = self._soon, []
+        for callback in callbacks:
+            callback()
+
+    def _ring(self, moment: float) -> None:
+        """No callback cancels another bus's, so all of these are still wanted."""
+        del self._timers[moment]
+        for callback in self._due.pop(moment):
+            callback()
