@@ -263,6 +263,41 @@ async def test_a_new_unit_is_announced_before_any_number_in_it(rig, client):
     assert number.StatusCode.value == SEMANTICS_CHANGED
 
 
+@pytest.mark.parametrize("timestamps", list(ua.TimestampsToReturn)[:4], ids=lambda t: t.name)
+@pytest.mark.parametrize(
+    ("queue", "discard_oldest", "marks"),
+    [
+        (1, True, [SEMANTICS_CHANGED]),
+        (2, True, [SEMANTICS_CHANGED | OVERFLOW, 0]),
+        (2, False, [SEMANTICS_CHANGED, OVERFLOW]),
+    ],
+)
+async def test_a_full_queue_still_says_that_the_unit_has_changed(
+    rig, client, timestamps, queue, discard_oldest, marks
+):
+    subscription = await watching(
+        client, "FQ-101.MassFlow", timestamps=timestamps, queue=queue, discard_oldest=discard_oldest
+    )
+    rig.reload(PLANT + "    publish: {mass_flow: t/h}\n")
+    for flow in (5, 10, 20):
+        rig.flow(flow)
+    values = [notification.Value for notification in await subscription.publish()]
+    assert [value.StatusCode.value for value in values] == marks
+    assert values[-1].Value.Value == pytest.approx(12.2, abs=0.1)
+
+
+async def test_what_is_queued_goes_out_under_a_modified_handle(rig, client):
+    subscription = await Subscription.create(client, interval=300)
+    [item] = await subscription.monitor(FLOW)
+    await subscription.publish()
+    for flow in (1, 2):
+        rig.flow(flow)
+    wanted = ua.MonitoredItemModifyRequest(item.MonitoredItemId, monitoring(handle=77))
+    await subscription.ask("ModifyMonitoredItems", ItemsToModify=[wanted])
+    heard = [(n.ClientHandle, n.Value.Value.Value) for n in await subscription.publish()]
+    assert heard == [(77, 1), (77, 2)]
+
+
 async def test_a_percent_deadband_follows_a_new_range(rig, client):
     subscription = await watching(client, only=deadband("Percent", 10))
     rig.reload(edited(PLANT, ("50 m3/h", "20 m3/h")))

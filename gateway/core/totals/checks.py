@@ -1,11 +1,15 @@
 """Tells when a flow that looks fine may be wrong: it is frozen, or its counter disagrees."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 from gateway.core.reasons import Reason
 from gateway.core.specs import MeterSpec, Role
+from gateway.core.totals.amounts import Totals
 from gateway.core.totals.comparison import TOLERANCE, Comparison, Moment
+from gateway.core.totals.open_spans import OpenSpans
+from gateway.core.values import Instant
 
 
 class Doubt(NamedTuple):
@@ -16,11 +20,19 @@ class Doubt(NamedTuple):
 
 
 class FlowChecks:
-    __slots__ = ("_mass_before", "_reading", "_same_since", "doubt", "good_mass", "spec")
+    __slots__ = (
+        "_audit", "_mass_before", "_reading", "_same_since", "_spans", "doubt", "good_mass", "spec",
+    )  # fmt: skip
 
-    def __init__(self, spec: MeterSpec, frozen_at: float | None = None) -> None:
+    def __init__(
+        self,
+        spec: MeterSpec,
+        spans: OpenSpans,
+        audit: Callable[[str, str], None],
+        frozen_at: float | None = None,
+    ) -> None:
         """`frozen_at` is a reading that was found frozen before a restart."""
-        self.spec = spec
+        self.spec, self._spans, self._audit = spec, spans, audit
         self.doubt: Doubt | None = None
         self.good_mass = 0.0
         """What has been counted as Good since the start, as the ledger adds it up."""
@@ -38,11 +50,9 @@ class FlowChecks:
     def moment(self, monotonic: float) -> Moment:
         return Moment(monotonic, self.good_mass)
 
-    def judge(
-        self, reading: float | None, monotonic: float, comparison: Comparison | None
-    ) -> Doubt | None:
-        """`reading` is None for no flow."""
-        self.doubt = None
+    def review(self, reading: float | None, at: Instant, comparison: Comparison | None) -> None:
+        """Set `doubt`. `reading` is None for no flow."""
+        before, self.doubt, monotonic = self.doubt, None, at.monotonic
         if reading != self._reading or (comparison and comparison.confirms_flow):
             self._reading, self._same_since, self._mass_before = reading, monotonic, self.good_mass
         elif reading is not None and self._is_frozen(monotonic):
@@ -60,7 +70,21 @@ class FlowChecks:
                 f"more than {100 * TOLERANCE:g} %. Check the meter, and each point's scale."
             )
             self.doubt = Doubt(Reason.COUNTER_DISAGREES, detail, comparison.doubtful_since)
-        return self.doubt
+        if before and not self.doubt:
+            disputed = comparison and before.reason is Reason.COUNTER_DISAGREES
+            self._audit(
+                "flow trusted again", comparison.end_dispute() if comparison and disputed else ""
+            )
+        elif self.doubt and self.doubt.since and not before:
+            self._doubt_past(self.doubt.since, self.doubt.detail, at)
+
+    def _doubt_past(self, since: Moment, detail: str, at: Instant) -> None:
+        seconds = at.monotonic - since.monotonic
+        self._audit("flow in doubt", f"For the last {seconds:.0f} s. {detail}")
+        mass = max(self.good_mass - since.good_mass, 0.0)
+        # Taken off, so that a later doubt about the same time does not count it again.
+        self.good_mass -= mass
+        self._spans.doubt_past(Totals(uncertain_mass=mass, doubted_time=seconds), seconds, at.utc)
 
     def _is_frozen(self, monotonic: float) -> bool:
         limit, since = self.spec.frozen_after, self._same_since

@@ -56,6 +56,29 @@ def weigh_step(volume: float, first: FlowReading, last: FlowReading, uncertain: 
     return _increment(mass, volume, 0.0, first, last, uncertain)
 
 
+def unweighed(
+    forward: float,
+    reverse: float,
+    seconds: float,
+    likely_density: float,
+    *,
+    is_gas: bool,
+    doubted: bool,
+) -> Totals:
+    """Volumes that passed with no density. Those of a liquid wait for one."""
+    liquid = 0.0 if is_gas else 1.0
+    return Totals(
+        volume=liquid * forward,
+        unweighed_volume=liquid * forward,
+        waiting_volume=liquid * forward,
+        waiting_reverse_volume=liquid * reverse,
+        gas_volume=(1 - liquid) * forward,
+        unmeasured_time=seconds,
+        missed_time=seconds if forward or reverse or doubted else 0.0,
+        suspect_mass=(forward + reverse) * likely_density,
+    )
+
+
 def _increment(
     mass: float,
     volume: float,

@@ -25,17 +25,24 @@ from itertools import pairwise
 from typing import Any
 
 from gateway.core.counter_input import CounterInput
-from gateway.core.errors import InputError
 from gateway.core.inputs import Input
 from gateway.core.reasons import Reason
-from gateway.core.specs import MeterSpec, Primary, Role
+from gateway.core.specs import MeterSpec, Role
 from gateway.core.totals.account import NO_TEMPERATURE, Account, LastReading, State
 from gateway.core.totals.amounts import Liquid, Totals
 from gateway.core.totals.calendar import Calendar
 from gateway.core.totals.checks import Doubt, FlowChecks
-from gateway.core.totals.counter import BACKUP_AFTER, Counter, CounterState, Mark, Outage
+from gateway.core.totals.counter import CounterState, Mark, Outage
+from gateway.core.totals.followed_counter import NO_MARK, FollowedCounter
 from gateway.core.totals.gaps import GapLog
-from gateway.core.totals.integral import FlowReading, integrate, mean_forward, volumes, weigh_step
+from gateway.core.totals.integral import (
+    FlowReading,
+    integrate,
+    mean_forward,
+    unweighed,
+    volumes,
+    weigh_step,
+)
 from gateway.core.totals.open_spans import OpenSpans
 from gateway.core.totals.records import AuditEntry, Record
 from gateway.core.totals.recovery import Recovery
@@ -53,13 +60,9 @@ from gateway.core.values import GOOD, Instant, Value
 
 _MOST_UNDECIDED = 100
 _CLOSED_WITHIN = 30.0
-# In kg. MassTotal may be confirmed as it is displayed, which is rounded.
-_DISPLAYED_TO = 0.05
 
 # Makes a named tuple in half the time.
 _quickly = tuple.__new__
-_NO_MARK = Mark()
-_COUNTER_SETTINGS = "primary", "counters", "max_flow"
 _DISAGREE = Reason.INPUTS_DISAGREE
 _RESET_UNSEEN = (
     "The batch was reset while the flow was not read, so mass may be in the wrong batch."
@@ -68,10 +71,9 @@ _RESET_UNSEEN = (
 
 class Ledger:
     __slots__ = (
-        "_book", "_checks", "_counter", "_counter_point", "_counter_read", "_fault", "_gaps",
-        "_interval", "_is_bridging", "_is_disputed", "_is_estimated", "_last", "_late_after",
-        "_newest", "_off_first", "_outage", "_recovery", "_restored_mass", "_saw_gas", "_seen",
-        "_spans", "_spec", "_stale_after", "_state", "_tally", "_test_signal", "_undecided",
+        "_checks", "_counter", "_fault", "_gaps", "_interval", "_is_bridging", "_is_disputed",
+        "_is_estimated", "_last", "_late_after", "_newest", "_outage", "_recovery", "_saw_gas",
+        "_seen", "_spans", "_spec", "_stale_after", "_state", "_test_signal", "_undecided",
         "_unknown_stop", "counted_to", "in_maintenance", "poll_failure", "records", "uncertainty",
     )  # fmt: skip
 
@@ -90,20 +92,9 @@ class Ledger:
         )
         self._spans.fit_calendar(account.counted_to)
         self._gaps = GapLog(state.gaps, self.records.append)
-        self._recovery = Recovery(self._spans, self._gaps, self._audit, state.mass_set_ahead)
+        self._recovery = Recovery(self._spans, self._gaps, self._audit, state)
         self._outage, self._saw_gas = state.outage, state.saw_gas
-        self._restored_mass = state.restored_mass
-        self._checks = FlowChecks(spec, state.frozen_at)
-        self._counter: Counter | None = None
-        """Beside a volume flow."""
-        self._tally: Tally | None = None
-        """For a counter alone."""
-        self._book: Counter | Tally | None = None
-        """Whichever of the two there is."""
-        self._counter_point = ""
-        self._counter_read: Value | None = None
-        self._off_first: float | None = None
-        """Since when the meter has preferred another counter."""
+        self._checks = FlowChecks(spec, self._spans, self._audit, state.frozen_at)
         self._is_disputed = self._is_estimated = False
         self._is_bridging = False
         """`_last` was read by the other member of a pair, and no reading has followed yet."""
@@ -139,29 +130,27 @@ class Ledger:
 
     @property
     def account(self) -> Account:
-        spans, counter, seen = self._spans, self._book, self._seen
+        spans, recovery, seen = self._spans, self._recovery, self._seen
+        counter = self._counter and self._counter.book
         # A plain tuple is quicker to make, and mostly it equals the last state.
         state: tuple[Any, ...] = (
             spans.batch, spans.periods, self._gaps.recent, self._outage, self._saw_gas,
             self.in_maintenance, counter.state if counter else None, self._spec.reads,
-            self._restored_mass, self._checks.frozen_at, self._recovery.mass_set_ahead, None,
+            recovery.restored_mass, self._checks.frozen_at, recovery.mass_set_ahead, None,
         )  # fmt: skip
         if state != self._state:
             self._state = State(*state)
         temperature = NO_TEMPERATURE if seen.temperature is None else seen.temperature
         last = _quickly(LastReading, (seen.indicated, seen.density, temperature))
-        mark = counter.mark if counter else _NO_MARK
+        mark = counter.mark if counter else NO_MARK
         return _quickly(Account, (self.counted_to.utc, spans.totals, last, mark, self._state))
 
     def configure(self, spec: MeterSpec) -> None:
-        before = self._spec
-        if spec.primary is not before.primary and self._last:
+        if spec.primary is not self._spec.primary and self._last:
             self._lose_flow("The meter's primary input was changed in the file.")
         account = self.account
         self._take_settings(spec)
-        if self._tally and spec.primary is before.primary:
-            self._tally.configure(spec)
-        elif any(getattr(spec, name) != getattr(before, name) for name in _COUNTER_SETTINGS):
+        if not (self._counter and self._counter.take_settings(spec)):
             self._follow_counter(account.state.counter, account.mark)
 
     def count_mass(
@@ -188,7 +177,7 @@ class Ledger:
         self, counter: CounterInput, flow: Value, density: Value, temperature: Value
     ) -> None:
         """As `count`, for a counter alone. Its steps are booked, and not the derived `flow`."""
-        tally = self._tally
+        tally = self._counter and self._counter.alone
         assert tally
         if self._is_bridging and _is_waiting(flow, density):
             return
@@ -223,7 +212,7 @@ class Ledger:
         if not (last or self._gaps.is_open) and density.reason is Reason.WAITING:
             return  # A new meter owes nothing before its first poll.
         self._newest, self.poll_failure = at.monotonic, ""
-        indicated = self._spec.indicated_flow(reading.number) if self._book else rate
+        indicated = self._spec.indicated_flow(reading.number) if self._counter else rate
         uncertain = flow.reason is not GOOD or density.reason is not GOOD
         if (reading.reason is _DISAGREE) is not self._is_disputed:
             self._is_disputed = not self._is_disputed
@@ -238,20 +227,19 @@ class Ledger:
             if uncertain and kg_m3:
                 self._spans.blame(density if flow.reason is GOOD else flow)
             self._take(new)
-            self._check_flow(reading.number if rate else None, at)
+            comparison = self._counter.comparison if self._counter else None
+            self._checks.review(reading.number if rate else None, at, comparison)
         if kg_m3:
             self._fault = None
 
     def read_counter(self, counters: Input) -> None:
         """Call this only while the flow is usable."""
-        if counters.point and counters.point != self._counter_point:
-            self._prefer_counter(counters.point, counters.value.at.monotonic)
-        else:
-            self._off_first = None
-        counter, last, reading = self._counter, self._last, counters.samples[self._counter_point]
-        if not counter or reading is self._counter_read or self._is_bridging:
+        if not self._counter:
             return
-        self._counter_read = reading
+        self._counter.choose(counters)
+        counter, last = self._counter.beside_flow, self._last
+        if not counter or self._is_bridging or not (reading := self._counter.new_reading(counters)):
+            return
         if reading.number is None:
             counter.comparison.miss_reading()
         elif last:
@@ -279,8 +267,8 @@ class Ledger:
         self._lose_density(detail)
         self._saw_gas = True
         self._spans.weigh_waiting(None)
-        if self._book:
-            self._book.see_gas()
+        if self._counter:
+            self._counter.book.see_gas()
 
     def tick(self, now: Instant) -> None:
         """Let a gap open, grow and close periods while no reading comes."""
@@ -293,7 +281,7 @@ class Ledger:
             self._spans.add_outside(Totals(unmeasured_time=seconds))
             self._gaps.lengthen(stop.gap, seconds)
         if self._recovery.mass_set_ahead and not (
-            self._book and (self._outage or self._book.outages)
+            self._counter and (self._outage or self._counter.book.outages)
         ):
             self._recovery.mass_set_ahead = 0.0
         # With slow polls, stale_after is long. A period must not stay open for that long.
@@ -344,23 +332,7 @@ class Ledger:
             self._pass_blind(now)
 
     def set_mass(self, mass: float, reason: str, who: str, utc: float) -> AuditEntry:
-        """Raise or confirm MassTotal. Raise InputError if that would lower it."""
-        present, restored = self.totals.mass, self._restored_mass
-        # Flow goes on while the operator types, so any figure since the restore confirms it.
-        if mass < (present if restored is None else restored) - _DISPLAYED_TO:
-            raise InputError(
-                f"{self._spec.name}'s MassTotal is {present:.3f} kg, and is never lowered. "
-                "Nothing was changed. Check the amount and its unit, and give at least that."
-            )
-        raised_by = max(mass - present, 0.0)
-        self._spans.add_outside(Totals(mass=raised_by))
-        if restored is not None:
-            self._restored_mass, self._recovery.mass_set_ahead = None, raised_by
-            reason += (
-                f" (Given: {mass:.3f} kg. Counted since the restore: {present - restored:.3f} kg.)"
-            )
-        old, new = f"{present:.3f} kg", f"{self.totals.mass:.3f} kg"
-        return AuditEntry(utc, "total set", self._spec.name, reason, who, old, new)
+        return self._recovery.set_mass(self._spec.name, mass, reason, who, utc)
 
     def correct(self, correction: Correction) -> None:
         self._spans.correct(correction)
@@ -382,9 +354,9 @@ class Ledger:
             self._lose_flow("The meter was in maintenance.")
             # No reading and no count from one side of the switch may reach the other.
             self.in_maintenance, self._newest, self._test_signal = on, now.monotonic, None
-            self._checks = FlowChecks(self._spec)
-            if self._book:
-                self._book.start_anew("The meter went into maintenance.")
+            self._checks = FlowChecks(self._spec, self._spans, self._audit)
+            if self._counter:
+                self._counter.book.start_anew("The meter went into maintenance.")
 
     def _bridge(self, now: Instant, seconds: float) -> bool:
         """Take the account's last reading as one's own, if it is recent."""
@@ -392,7 +364,9 @@ class Ledger:
         if self._outage or self._gaps.is_open or not seen.density or seconds > late_after:
             return False
         at = self.counted_to = Instant(now.monotonic - seconds, now.utc - seconds)
-        flow = self._spec.corrected_flow(seen.flow, seen.temperature) if self._book else seen.flow
+        flow = (
+            self._spec.corrected_flow(seen.flow, seen.temperature) if self._counter else seen.flow
+        )
         self._last = self._seen = replace(seen, at=at, flow=flow, uncertain=False)
         self._is_bridging, self._late_after = True, late_after
         return True
@@ -403,26 +377,9 @@ class Ledger:
         self._stale_after = spec.inputs[Role.FLOW].stale_after
         self._late_after = self._stale_after + self._is_bridging * LONGEST_HANDOVER
 
-    def _follow_counter(self, state: CounterState | None, mark: Mark, point: str = "") -> None:
-        """With no `point`, the one that the mark is on, or else the first."""
+    def _follow_counter(self, state: CounterState | None, mark: Mark) -> None:
         spec, refuse = self._spec, self._recovery.refuse
-        self._counter = self._tally = self._book = None
-        if not spec.counters:
-            return
-        marked = [name for name, c in spec.counters.items() if state and c.source == state.source]
-        self._counter_point = point or (marked or list(spec.counters))[0]
-        counter = spec.counters[self._counter_point]
-        state = state or CounterState(counter.source)
-        if spec.primary is Primary.COUNTER:
-            self._book = self._tally = Tally(spec, state, mark, refuse)
-        else:
-            self._book = self._counter = Counter(counter, spec.max_flow, state, mark, refuse)
-
-    def _prefer_counter(self, point: str, now: float) -> None:
-        self._off_first = self._off_first or now
-        if self._counter and now - self._off_first > BACKUP_AFTER:
-            self._counter.start_anew("Another of the meter's counters took over.")
-            self._follow_counter(self._counter.state, _NO_MARK, point)
+        self._counter = FollowedCounter(spec, state, mark, refuse) if spec.counters else None
 
     @property
     def _cause_of_lateness(self) -> str:
@@ -474,8 +431,10 @@ class Ledger:
     def _count_mass(self, first: FlowReading, last: FlowReading, uncertain: bool) -> None:
         since, doubted = self.counted_to, bool(self._checks.doubt) or self._is_disputed
         seconds = self._move_on(first, last)
-        if self._tally:
-            increment = weigh_step(self._step(self._tally, last), first, last, uncertain or doubted)
+        if self._counter and self._counter.alone:
+            increment = weigh_step(
+                self._step(self._counter.alone, last), first, last, uncertain or doubted
+            )
         else:
             increment = integrate(first, last, seconds, uncertain or doubted)
         if self.uncertainty is not None:
@@ -491,22 +450,14 @@ class Ledger:
 
     def _count_volume(self, first: FlowReading, last: FlowReading) -> None:
         since, seconds = self.counted_to, self._move_on(first, last)
-        if self._tally:
-            step = self._step(self._tally, last)
-            forward, reverse = max(step, 0.0), max(-step, 0.0)
+        if self._counter and self._counter.alone:
+            step = self._step(self._counter.alone, last)
+            passed = max(step, 0.0), max(-step, 0.0)
         else:
-            forward, reverse = volumes(first.flow, last.flow, seconds)
-        doubted = self._checks.doubt or self._is_disputed
-        liquid = 0.0 if self._saw_gas else 1.0
-        increment = Totals(
-            volume=liquid * forward,
-            unweighed_volume=liquid * forward,
-            waiting_volume=liquid * forward,
-            waiting_reverse_volume=liquid * reverse,
-            gas_volume=(1 - liquid) * forward,
-            unmeasured_time=seconds,
-            missed_time=seconds if forward or reverse or doubted else 0.0,
-            suspect_mass=(forward + reverse) * self._likely_density,
+            passed = volumes(first.flow, last.flow, seconds)
+        doubted = bool(self._checks.doubt) or self._is_disputed
+        increment = unweighed(
+            *passed, seconds, self._likely_density, is_gas=self._saw_gas, doubted=doubted
         )
         self._spans.add(increment, since, self.counted_to)
 
@@ -519,12 +470,10 @@ class Ledger:
         if seconds <= 0.0:
             return 0.0
         self.counted_to = last.at
-        if self._counter:
+        if self._counter and (comparison := self._counter.comparison):
             forward, reverse = volumes(first.indicated, last.indicated, seconds)
             cut_off = not (first.flow or last.flow)
-            self._counter.comparison.add_flow(
-                forward, reverse, seconds, last.indicated, cut_off=cut_off
-            )
+            comparison.add_flow(forward, reverse, seconds, last.indicated, cut_off=cut_off)
         return seconds
 
     def _count_test_signal(self, new: FlowReading) -> None:
@@ -533,25 +482,6 @@ class Ledger:
             flow = mean_forward(last.flow * last.density, new.flow * new.density)
             increment = Totals(maintenance_mass=flow * seconds / 3600)
             self._spans.add(increment, self.counted_to, self.counted_to)
-
-    def _check_flow(self, reading: float | None, at: Instant) -> None:
-        checks, comparison = self._checks, self._counter.comparison if self._counter else None
-        before = checks.doubt
-        doubt = checks.judge(reading, at.monotonic, comparison)
-        if before and not doubt:
-            disputed = comparison and before.reason is Reason.COUNTER_DISAGREES
-            self._audit(
-                "flow trusted again", comparison.end_dispute() if comparison and disputed else ""
-            )
-        elif doubt and doubt.since and not before:
-            seconds = at.monotonic - doubt.since.monotonic
-            self._audit("flow in doubt", f"For the last {seconds:.0f} s. {doubt.detail}")
-            mass = max(checks.good_mass - doubt.since.good_mass, 0.0)
-            # Taken off, so that a later doubt about the same time does not count it again.
-            checks.good_mass -= mass
-            self._spans.doubt_past(
-                Totals(uncertain_mass=mass, doubted_time=seconds), seconds, at.utc
-            )
 
     def _lose_density(self, cause: str) -> None:
         self._open_gap(cause)
@@ -580,9 +510,8 @@ class Ledger:
             self._spans.add(increment, since, now, seen=False)
 
     def _regain_flow(self, new: FlowReading) -> None:
-        self._off_first = None
-        if self._tally:
-            self._tally.skip_to(new.position)
+        if self._counter:
+            self._counter.regain_flow(new.position)
         if not self._outage:
             self.counted_to = new.at
             return
@@ -593,8 +522,8 @@ class Ledger:
         if (rise := abs(new.flow) - abs(self._seen.flow)) > 0:
             guess = Totals(suspect_mass=rise * self._likely_density * seconds / 3600)
             self._spans.add_past(guess, outage.start, seconds, outage.batch, new.at.utc)
-        if self._book:
-            self._book.flow_is_back(outage, saw_gas=self._saw_gas)
+        if self._counter:
+            self._counter.book.flow_is_back(outage, saw_gas=self._saw_gas)
 
     def _end_gap(self, new: FlowReading) -> None:
         gap = self._gaps.close(self.counted_to.utc, self.totals)
@@ -605,8 +534,8 @@ class Ledger:
         self._book_outages(new)
 
     def _book_outages(self, latest: FlowReading) -> None:
-        if self._book and self._book.outages and latest.density:
-            for outage in self._book.take_ready(Liquid(latest.density, latest.temperature)):
+        if self._counter and self._counter.book.outages and latest.density:
+            for outage in self._counter.book.take_ready(Liquid(latest.density, latest.temperature)):
                 self._recovery.book_outage(outage, self._spec, self.counted_to.utc)
 
     def _last_liquid(self) -> Liquid | None:
@@ -618,7 +547,7 @@ class Ledger:
         return self._seen.density or self._spec.density_range[1]
 
     def _open_gap(self, cause: str) -> None:
-        needed = [outage.gap for outage in self._book.outages] if self._book else []
+        needed = [outage.gap for outage in self._counter.book.outages] if self._counter else []
         needed += [self._unknown_stop.gap] if self._unknown_stop else []
         self._gaps.open(self.counted_to.utc, self.totals, cause, needed)
 

@@ -1,25 +1,31 @@
-"""Books the mass of a gap after it has ended, and puts that on record."""
+"""Books mass that was missed, after a gap or a restore, and puts that on record."""
 
 from collections.abc import Callable
 
+from gateway.core.errors import InputError
 from gateway.core.specs import MeterSpec
+from gateway.core.totals.account import State
 from gateway.core.totals.amounts import Liquid, Totals
 from gateway.core.totals.counter import Outage
 from gateway.core.totals.gaps import GapKey, GapLog
 from gateway.core.totals.open_spans import OpenSpans
+from gateway.core.totals.records import AuditEntry
+
+# In kg. MassTotal may be confirmed as it is displayed, which is rounded.
+_DISPLAYED_TO = 0.05
 
 
 class Recovery:
-    __slots__ = ("_audit", "_gaps", "_spans", "mass_set_ahead")
+    __slots__ = ("_audit", "_gaps", "_spans", "mass_set_ahead", "restored_mass")
 
     def __init__(
         self,
         spans: OpenSpans,
         gaps: GapLog,
         audit: Callable[[str, str], None],
-        mass_set_ahead: float,
+        state: State,
     ) -> None:
-        self.mass_set_ahead = mass_set_ahead
+        self.mass_set_ahead, self.restored_mass = state.mass_set_ahead, state.restored_mass
         self._spans, self._gaps, self._audit = spans, gaps, audit
 
     def weigh_volume(self, gap: GapKey, liquid: Liquid) -> None:
@@ -44,6 +50,25 @@ class Recovery:
         if held := min(self.mass_set_ahead, increment.mass):
             self.mass_set_ahead -= held
             self._spans.add_outside(Totals(mass=-held))
+
+    def set_mass(self, meter: str, mass: float, reason: str, who: str, utc: float) -> AuditEntry:
+        """Raise or confirm MassTotal. Raise InputError if that would lower it."""
+        present, restored = self._spans.totals.mass, self.restored_mass
+        # Flow goes on while the operator types, so any figure since the restore confirms it.
+        if mass < (present if restored is None else restored) - _DISPLAYED_TO:
+            raise InputError(
+                f"{meter}'s MassTotal is {present:.3f} kg, and is never lowered. "
+                "Nothing was changed. Check the amount and its unit, and give at least that."
+            )
+        raised_by = max(mass - present, 0.0)
+        self._spans.add_outside(Totals(mass=raised_by))
+        if restored is not None:
+            self.restored_mass, self.mass_set_ahead = None, raised_by
+            reason += (
+                f" (Given: {mass:.3f} kg. Counted since the restore: {present - restored:.3f} kg.)"
+            )
+        old, new = f"{present:.3f} kg", f"{self._spans.totals.mass:.3f} kg"
+        return AuditEntry(utc, "total set", meter, reason, who, old, new)
 
     def refuse(self, why: str) -> None:
         self._audit("counter not believed", f"{why} Nothing was booked for the gap.")
