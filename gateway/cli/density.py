@@ -1,25 +1,14 @@
 """rhogate density"""
 
 import json
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 import click
 
+from gateway.cli.options import quantity
 from gateway.core.errors import InputError
-from gateway.core.quantities import parse_quantity
 from gateway.core.units import Dimension
-
-
-def quantity(dimension: Dimension) -> Callable[[str], float]:
-    """An option such as `'16 barg'`, in the dimension's base unit."""
-
-    def parse(text: str) -> float:
-        return parse_quantity(text, dimension)
-
-    return parse
-
 
 _option = partial(click.option, metavar="QUANTITY")
 

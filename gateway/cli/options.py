@@ -1,5 +1,6 @@
 """Arguments that several commands take."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import click
@@ -13,10 +14,18 @@ config_option = click.option(
 )
 
 
-def _seconds(text: str) -> float:
-    return parse_quantity(text, Dimension.DURATION)
+def quantity(dimension: Dimension) -> Callable[[str], float]:
+    """An option such as `'16 barg'`, in the dimension's base unit."""
+
+    def parse(text: str) -> float:
+        return parse_quantity(text, dimension)
+
+    return parse
 
 
 duration_option = click.option(
-    "--duration", type=_seconds, metavar="TIME", help="Stop after this long, as in 30s or '5 min'."
+    "--duration",
+    type=quantity(Dimension.DURATION),
+    metavar="TIME",
+    help="Stop after this long, as in 30s or '5 min'.",
 )

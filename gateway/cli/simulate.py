@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from gateway.cli.options import config_argument, duration_option
+from gateway.cli.options import config_argument, duration_option, quantity
 from gateway.core.errors import InputError
 from gateway.core.quantities import parse_quantity
 from gateway.core.units import Dimension
@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 )
 @click.option(
     "--fault-rate",
-    type=lambda text: parse_quantity(text, Dimension.FRACTION),
+    type=quantity(Dimension.FRACTION),
     default="5%",
     show_default=True,
     metavar="SHARE",
@@ -99,7 +99,8 @@ def _arrange(process: "Process", held: tuple[str, ...], silent: tuple[str, ...])
     from gateway.sim.process import steady
 
     points = process.simulated.signals
-    devices = [device.name for bus in process.simulated.site.all_buses for device in bus.devices]
+    buses = process.simulated.site.all_buses
+    devices = dict.fromkeys(device.name for bus in buses for device in bus.devices)
     for assignment in held:
         name, _, value = (part.strip() for part in assignment.partition("="))
         if name not in points:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from gateway.cli.density import quantity
+from gateway.cli.options import quantity
 from gateway.cli.train_support import progress_bar, require_train_extra, seed_option
 from gateway.core.errors import InputError
 from gateway.core.quantities import parse_number, parse_range

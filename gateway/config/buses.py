@@ -43,8 +43,7 @@ class BusBuilder:
 
     def add(self, name: str, section: Section[schema.Bus]) -> None:
         connection = self._connection(name, section)
-        if not section.values.devices and (section.sound or not section.has("devices")):
-            section.report(None, 'has no devices. List them under "devices:", or remove the bus')
+        require_devices(section)
         devices: dict[int, DeviceSpec] = {}
         for device_name, device in section.named("devices", schema.Device):
             self.claim_device(device_name, name, device)
@@ -156,11 +155,20 @@ class BusBuilder:
                 layers.append(Layer(own[name], Numbering(values.numbered_from)))
             place = (*section.place, "points", name)
             report_at = own.get(name) or Section(schema.Point, section.document, place, {})
-            if "." in name:
-                report_at.report(None, "a point's name takes no dot. Rename it")
+            check_point_name(name, report_at)
             sections[f"{device}.{name}"] = report_at
             specs.append(PointBuilder(layers, report_at).build(f"{device}.{name}", defaults))
         return sections, tuple(filter(None, specs))
+
+
+def require_devices(section: Section[Any]) -> None:
+    if not section.values.devices and (section.sound or not section.has("devices")):
+        section.report(None, 'has no devices. List them under "devices:", or remove the bus')
+
+
+def check_point_name(name: str, section: Section[Any]) -> None:
+    if "." in name:
+        section.report(None, "a point's name takes no dot. Rename it")
 
 
 def _check_framing(section: Section[schema.Bus]) -> None:

@@ -4,13 +4,13 @@ import dataclasses
 import math
 import os
 import struct
-from collections.abc import Hashable
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any
 
 from gateway.common.site_files import SiteFiles
 from gateway.config import schema
-from gateway.config.buses import BusBuilder
+from gateway.config.buses import BusBuilder, check_point_name, require_devices
+from gateway.config.dcs_point import DcsPoint, numbers_in
 from gateway.config.fields import as_sentence, keyword, parsed, quantity
 from gateway.config.problems import closest
 from gateway.config.rollover import rollover_counts
@@ -61,35 +61,6 @@ class Bus(schema.Schema):
     devices: schema.Group = None
 
 
-class DcsPoint(NamedTuple):
-    """A `WiredPoint` on a DCS."""
-
-    spec: NodeSpec
-    bus: DcsBusSpec
-    """Without its devices."""
-
-    @property
-    def place(self) -> str:
-        return f"node {self.spec.node}" + (f", {self.spec.type}" if self.spec.type else "")
-
-    @property
-    def location(self) -> Hashable:
-        return self.bus.connection.url, self.spec.node
-
-    @property
-    def origin(self) -> object:
-        return self.bus.connection.url, self.spec
-
-    @property
-    def precision(self) -> float:
-        kind = self.spec.type or NodeType.FLOAT32
-        return {NodeType.FLOAT32: 2.0**-23, NodeType.FLOAT64: 2.0**-52}.get(kind, 0.0)
-
-    @property
-    def rolls_over_at(self) -> float | None:
-        return self.spec.rolls_over_at or _numbers(self.spec.type)
-
-
 def leads_to_a_dcs(bus: Any) -> bool:
     """Also if `opcua` is mistyped, so that the other settings are not all called unknown."""
     return isinstance(bus, dict) and any(
@@ -102,8 +73,7 @@ def build_bus(
 ) -> DcsBusSpec | None:
     """Its devices and points join those that `field` knows."""
     connection = build_connection(section, folder, files)
-    if not section.values.devices and (section.sound or not section.has("devices")):
-        section.report(None, 'has no devices. List them under "devices:", or remove the bus')
+    require_devices(section)
     devices = []
     for device_name, device in section.named("devices", Device):
         field.claim_device(device_name, name, device)
@@ -171,8 +141,7 @@ def build_device(name: str, section: Section[Device]) -> DcsDeviceSpec:
         section.report(None, 'has no point to read. Add one under "points:"')
     points = []
     for point_name, point in section.named("points", Node):
-        if "." in point_name:
-            point.report(None, "a point's name takes no dot. Rename it")
+        check_point_name(point_name, point)
         points.append(_point(f"{name}.{point_name}", point))
     return DcsDeviceSpec(name, tuple(filter(None, points)), values.heartbeat, values.frozen_after)
 
@@ -203,11 +172,6 @@ def _fault_values(texts: tuple[str, ...]) -> frozenset[float]:
 
 def _rollover(text: str, signal: Signal, kind: NodeType | None) -> float:
     counts = rollover_counts(text, signal)
-    if counts > (_numbers(kind) or math.inf):
+    if counts > (numbers_in(kind) or math.inf):
         raise InputError(f'{kind} never reaches "{text}". Correct it, or the type')
     return counts
-
-
-def _numbers(kind: NodeType | None) -> int | None:
-    """How many a whole number of this type has."""
-    return 256 ** struct.calcsize(f"<{kind.layout}") if kind and not kind.is_float else None

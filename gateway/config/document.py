@@ -6,6 +6,7 @@ Scalars stay text, because either YAML version misreads plant values: 1.1 turns 
 
 import re
 import sys
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NoReturn
@@ -14,13 +15,15 @@ import yaml
 
 from gateway.common.errnos import explained
 from gateway.common.site_files import SiteFiles
-from gateway.config.problems import ConfigError, Place, Problem, name_within
+from gateway.config.problems import ConfigError, Place, Problem, name_within, suggest
 from gateway.core.errors import InputError
 
 MAX_BYTES = 8 * 2**20
 MAX_DEPTH = 16
 MAX_VALUES = 500_000
 """Counted with every alias expanded."""
+# Each guess at a mistyped name compares it with every name of the site.
+_MOST_GUESSES = 20
 
 # Wrong characters that come from editors, input methods or pasting. YAML explains them badly.
 _LOOKALIKES = {
@@ -38,6 +41,12 @@ class Document:
     lines: dict[Place, int]
     problems: list[Problem]
     warnings: list[Problem] = field(default_factory=list)
+    _guesses: int = 0
+
+    def guess(self, word: str, choices: Collection[str], otherwise: str) -> str:
+        """The remedy for a mistyped name of a point or a meter."""
+        self._guesses += 1
+        return suggest(word, choices) if choices and self._guesses <= _MOST_GUESSES else otherwise
 
     def line_of(self, place: Place) -> int:
         while place not in self.lines:

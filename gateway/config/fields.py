@@ -4,10 +4,11 @@ import math
 import re
 import unicodedata
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import time
 from functools import cache, lru_cache
 from typing import Any, TypeVar
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 
 from gateway.config.problems import suggest
 from gateway.core.errors import InputError
@@ -209,6 +210,10 @@ def parse_time_of_day(text: str) -> time:
 
 
 def parse_timezone(text: str) -> ZoneInfo:
+    # Listing all the zones takes 50 ms, so first try a name such as Asia/Shanghai as it is.
+    if re.fullmatch(r"([A-Z]\w+/)+[A-Z]\w+", text, re.ASCII):
+        with suppress(ZoneInfoNotFoundError, OSError, ValueError):
+            return ZoneInfo(text)
     zones = {name.casefold(): name for name in available_timezones()}
     if text.casefold() not in zones:
         examples = suggest(text, zones.values()) if "/" in text else "Write it like Asia/Shanghai"

@@ -10,7 +10,6 @@ from typing import NamedTuple
 from gateway.config import schema
 from gateway.config.buses import BusBuilder
 from gateway.config.fields import quantity_between
-from gateway.config.problems import suggest
 from gateway.config.section import Section
 from gateway.config.wired import WiredPoint
 from gateway.core.quantities import plain
@@ -20,8 +19,6 @@ from gateway.core.units import ATMOSPHERE_BAR, Dimension, Unit
 MeterSection = Section[schema.Meter]
 IfFails = schema.IfTemperatureFails | schema.IfPressureFails | schema.IfConcentrationFails
 
-# Each guess at a mistyped name compares it with every point of the site.
-_MOST_GUESSES = 20
 _SETTINGS = {p.setting for p in Primary} | {r.value for r in Role if r is not Role.FLOW}
 _SETTING_FOR = {
     Dimension.VOLUME_FLOW: "volume_flow",
@@ -68,7 +65,6 @@ def points_used(section: MeterSection) -> set[str]:
 class InputBuilder:
     def __init__(self, field: BusBuilder) -> None:
         self._field = field
-        self._guesses = 0
 
     def points(
         self, section: MeterSection, setting: str, *wanted: Dimension
@@ -127,7 +123,7 @@ class InputBuilder:
         if name not in self._field.points:
             if name.rpartition(".")[0] not in self._field.broken_devices:
                 section.report(
-                    setting, f'there is no point "{name}". {self._remedy(setting, name)}'
+                    setting, f'there is no point "{name}". {self._remedy(section, setting, name)}'
                 )
             return None
         point = self._field.points[name]
@@ -136,7 +132,7 @@ class InputBuilder:
             return None
         return point
 
-    def _remedy(self, setting: str, name: str) -> str:
+    def _remedy(self, section: MeterSection, setting: str, name: str) -> str:
         if self._is_value(name):
             if setting in ("temperature", "pressure", "concentration"):
                 return f"A list takes only points. Give a last resort under if_{setting}_fails"
@@ -144,9 +140,7 @@ class InputBuilder:
         parts = re.split(r"\s*[,，;]\s*|\s+", name)
         if len(parts) > 1 and all(part in self._field.points for part in parts):
             return f"Write a list like this: [{', '.join(parts)}]"
-        self._guesses += 1
-        guess = self._guesses <= _MOST_GUESSES and self._field.points
-        return suggest(name, self._field.points) if guess else "Write DEVICE.point"
+        return section.document.guess(name, self._field.points, "Write DEVICE.point")
 
 
 def input_spec(

@@ -1,7 +1,6 @@
 """Builds the meters, and checks them against the points that they name."""
 
 import math
-import re
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cache, partial
@@ -12,14 +11,13 @@ from gateway.config import schema
 from gateway.config.accuracy import accuracy_of
 from gateway.config.buses import BusBuilder
 from gateway.config.inputs import MEASURANDS, InputBuilder, MeterSection
+from gateway.config.names import RESERVED_NAMES, clash, report_clash
 from gateway.config.primaries import ChainBuilder, primary_of
 from gateway.config.section import Section
 from gateway.core.conditions import HEAVIEST_LIQUID, HOTTEST_LIQUID, lightest_liquid
 from gateway.core.fluid import Fluid
 from gateway.core.specs import InputSpec, MeterSpec, Primary, Role, density_range
 from gateway.density.quadratic import SiteQuadratic
-
-RESERVED_NAMES = ("Meters", "Devices", "Gateway")
 
 
 class MeterBuilder:
@@ -36,7 +34,8 @@ class MeterBuilder:
 
     def build(self, name: str, section: MeterSection) -> MeterSpec | None:
         values = section.values
-        self._check_name(name, section)
+        if other := clash(name, self._names):
+            report_clash(section, other)
         self._check_former_name(name, section)
         primary = primary_of(section)
         agree = section.group("agree_within", schema.AgreeWithin)
@@ -67,14 +66,6 @@ class MeterBuilder:
         )
         accuracy = accuracy_of(section, spec)
         return replace(spec, accuracy=accuracy) if accuracy else spec
-
-    def _check_name(self, name: str, section: MeterSection) -> None:
-        stems = [name[: dot.start()] for dot in re.finditer(r"\.", name)]
-        clash = (
-            name if name in RESERVED_NAMES else next(filter(self._names.__contains__, stems), "")
-        )
-        if clash:
-            section.report(None, f'its node ids could clash with those of "{clash}". Rename it')
 
     def _check_former_name(self, name: str, section: MeterSection) -> None:
         if not (old := section.values.formerly):

@@ -10,7 +10,6 @@ from gateway.common.endpoint import Endpoint
 from gateway.common.networks import LOOPBACK, is_loopback, still_named
 from gateway.config import schema
 from gateway.config.fields import as_name, as_text
-from gateway.config.problems import suggest
 from gateway.config.section import Section
 from gateway.core.errors import InputError
 from gateway.core.quantities import parse_integer, plain
@@ -20,7 +19,6 @@ from gateway.modbus.server.settings import REGISTERS_IN_BLOCK, ModbusServerSetti
 _LAST_START = LAST_WIRE_ADDRESS + 1 - REGISTERS_IN_BLOCK
 _EXAMPLE = "{FQ-101: 0, FQ-102: 100}"
 _WIRE = "Give the address on the wire, which is 0 for 30001 and for 40001"
-_MOST_GUESSES = 20
 _ANY_HOST = "0.0.0.0", "::"
 
 ServerSection = Section[schema.ModbusServer]
@@ -75,7 +73,7 @@ def _blocks(section: ServerSection, names: Collection[str]) -> dict[str, int]:
     for key, address in typed.items():
         try:
             if (name := as_name(key)) not in names:
-                remedy = _remedy(name, names, len(section.document.problems))
+                remedy = _remedy(name, names, section)
                 raise InputError(f'there is no meter or balance "{name}". {remedy}')
             if name in blocks:
                 raise InputError("this name is given twice. Remove one")
@@ -93,11 +91,10 @@ def _blocks(section: ServerSection, names: Collection[str]) -> dict[str, int]:
     return blocks
 
 
-def _remedy(name: str, names: Collection[str], mistakes_so_far: int) -> str:
+def _remedy(name: str, names: Collection[str], section: ServerSection) -> str:
     if ":" in name:
         return "Put a space after the colon"
-    # Each guess compares the name with every other of the site.
-    return suggest(name, names) if mistakes_so_far < _MOST_GUESSES else "Check its name"
+    return section.document.guess(name, names, "Check its name")
 
 
 def _start(text: str) -> int:

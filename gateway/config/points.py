@@ -106,9 +106,7 @@ class PointBuilder:
 
     def _require(self, setting: str, example: str, hint: str = "") -> None:
         if not self._has(setting):
-            self._at.report(
-                None, f'{setting} is missing. Add it, as in "{setting}: {example}"{hint}'
-            )
+            self._at.require(setting, example, hint)
 
     def _address(self) -> Address | None:
         for section, numbering in reversed(self._layers):

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 
 from gateway.common.errnos import explained
 from gateway.common.files import ORDINARY, save
-from gateway.config.dcs import DcsPoint
+from gateway.config.dcs_point import DcsPoint
 from gateway.core.errors import RunError
 from gateway.opcua.access.certificates import der, self_signed
 from gateway.opcua.source.specs import DcsBusSpec, NodeAddress, NodeType

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import yaml
 
 from gateway.common.files import ORDINARY, save
-from gateway.config.dcs import DcsPoint
+from gateway.config.dcs_point import DcsPoint
 from gateway.config.document import read_document
 from gateway.config.fields import as_name
 from gateway.config.site import Site
