@@ -16,8 +16,8 @@ _glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 def settle_after_start() -> None:
-    # Objects made at start-up stay for good. Scanning them again would only pause polling.
-    gc.collect()
+    # Objects made at start-up stay for good. Scanning them again would only pause polling,
+    # by seconds on a large site, and the start leaves hardly any garbage.
     gc.freeze()
     # Readings leave no reference cycles, so frequent collections would waste CPU.
     gc.set_threshold(50_000)

@@ -10,7 +10,7 @@ import zlib
 from collections.abc import Iterable
 from enum import Enum
 from functools import cache
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, NamedTuple, get_args
 
 from pydantic import TypeAdapter
@@ -22,6 +22,7 @@ from gateway.core.totals.membership import Membership
 from gateway.core.totals.records import AuditEntry, Record
 
 FORMAT = 2
+_PACKED_AT_ONCE = 500
 
 _PARTS: dict[str, Any] = {"totals": Totals, "last": LastReading, "mark": Mark}
 _NAMES_IN = {part: [f"{part}.{field}" for field in kind._fields] for part, kind in _PARTS.items()}
@@ -92,8 +93,14 @@ def state_text(state: State) -> str:
 
 
 def pack_records(records: Iterable[Numbered]) -> bytes:
-    rows = [(serial, meter, type(r).__name__, _plain(r)) for serial, meter, r in records]
-    return zlib.compress(_to_json(rows).encode(), 1)
+    """Some at a time, since a first start has a record for every setting."""
+    rows = ((serial, meter, type(r).__name__, _plain(r)) for serial, meter, r in records)
+    packer = zlib.compressobj(1)
+    packed, comma = [packer.compress(b"[")], ""
+    while some := list(islice(rows, _PACKED_AT_ONCE)):
+        packed.append(packer.compress(f"{comma}{_to_json(some)[1:-1]}".encode()))
+        comma = ","
+    return b"".join([*packed, packer.compress(b"]"), packer.flush()])
 
 
 def unpack_records(packed: bytes) -> list[Numbered]:

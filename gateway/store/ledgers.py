@@ -263,8 +263,9 @@ class Ledgers:
         saved, is_first_start = self._settings, not self._settings
         names = [*settings.changed, *(_FINGERPRINT + name for name in meters or ())]
         if meters is None:
-            names = [*saved, *settings.typed, *(_FINGERPRINT + name for name in self._plant.meters)]
-        for name in sorted(set(names), key=lambda name: (name.startswith(_FINGERPRINT), name)):
+            # The site's own texts come first, so that `saved` shares their memory.
+            names = [*settings.typed, *saved, *(_FINGERPRINT + name for name in self._plant.meters)]
+        for name in sorted(sorted(set(names)), key=lambda name: name.startswith(_FINGERPRINT)):
             subject, new, event, model = name, settings.typed.get(name), "setting changed", ""
             if name.startswith(_FINGERPRINT):
                 subject, event = name.removeprefix(_FINGERPRINT), "density model"

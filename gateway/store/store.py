@@ -182,7 +182,9 @@ class Store:
     def _rebuild(self, utc: float) -> None:
         source, serial, kept_in = self._replace_database()
         fault, self.database_fault, self._just_rebuilt = self.database_fault, "", True
-        self.unwritten = records_after(serial, self._pages)
+        # A new folder has them all at hand. Unpacking them again would take much memory.
+        if not (self.unwritten and self.unwritten[0].serial == serial + 1):
+            self.unwritten = records_after(serial, self._pages)
         self._not_in_database.update(self._latest.names)
         self.has_lost_records |= serial < self.position.holds_after
         if not self._is_new:
