@@ -1,7 +1,7 @@
 """A signed sum of meters. Nothing is worked out until an output reads it."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gateway.core.meter import Meter
 from gateway.core.reasons import Quality, Reason
@@ -39,6 +39,8 @@ class _Saved:
 
     membership: Membership
     accounts: Mapping[str, Account]
+    _spans: dict[tuple[SpanKind, float], BalanceSpan | None] = field(default_factory=dict)
+    """Many tags and pages ask for the same one."""
 
     def open_end(self, kind: SpanKind) -> float:
         """A period stays open until the last member has closed it."""
@@ -58,6 +60,11 @@ class _Saved:
         return self._ending(kind, max((end for end in ends if end < open_end), default=0.0))
 
     def _ending(self, kind: SpanKind, end: float) -> BalanceSpan | None:
+        if (kind, end) not in self._spans:
+            self._spans[kind, end] = self._added_up(kind, end)
+        return self._spans[kind, end]
+
+    def _added_up(self, kind: SpanKind, end: float) -> BalanceSpan | None:
         periods = {}
         for meter, span in self._open_spans(kind):
             account = self.accounts[meter]
