@@ -1,5 +1,6 @@
 """rhogate tags"""
 
+import codecs
 import sys
 from pathlib import Path
 
@@ -29,10 +30,11 @@ def tags(config: Path, modbus: bool) -> None:
     plant = Plant(site.calendar, Instant.now())
     plant.configure(buses, site.meters, Instant.now(), balances=site.balances)
     if not modbus:
-        text = tag_list(plant, numbers_32_bit=site.opcua.numbers_32_bit)
+        pieces = tag_list(plant, numbers_32_bit=site.opcua.numbers_32_bit)
     elif site.modbus_server:
-        text = register_list(plant, site.modbus_server).lstrip("\ufeff")
+        pieces = iter([register_list(plant, site.modbus_server).lstrip("\ufeff")])
     else:
         raise InputError(f"{config} has no modbus_server. Add it, as `rhogate init` shows.")
     # Without the byte order mark, Excel takes the file for the local code page and garbles °C.
-    click.echo(text.encode("utf-8" if sys.stdout.isatty() else "utf-8-sig"), nl=False)
+    for piece in codecs.iterencode(pieces, "utf-8" if sys.stdout.isatty() else "utf-8-sig"):
+        click.echo(piece, nl=False)

@@ -2,13 +2,15 @@
 
 import csv
 import io
+from collections.abc import Iterator
 
 from gateway.core.owners import all_owners
 from gateway.core.plant import Plant
 from gateway.opcua.tags import data_type_name, node_ids, published_scale
 
 
-def tag_list(plant: Plant, *, numbers_32_bit: bool) -> str:
+def tag_list(plant: Plant, *, numbers_32_bit: bool) -> Iterator[str]:
+    """In pieces, since 10,000 meters have a million tags."""
     text = io.StringIO()
     # Quoted, because a spreadsheet may split a row at the semicolon in a node id.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
@@ -20,7 +22,9 @@ def tag_list(plant: Plant, *, numbers_32_bit: bool) -> str:
             scale = published_scale(owner, tag, numbers_32_bit)
             measure = (scale.unit.unece_symbol, scale.low, scale.high) if scale else ("", "", "")
             writer.writerow([node_id, data_type, *measure, _as_text(owner.describe(tag))])
-    return text.getvalue()
+        yield text.getvalue()
+        text.seek(0)
+        text.truncate()
 
 
 def _as_text(cell: str) -> str:

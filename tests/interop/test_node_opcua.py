@@ -17,7 +17,7 @@ POLICIES = "None", "Basic256Sha256", "Aes128_Sha256_RsaOaep", "Aes256_Sha256_Rsa
 
 
 def check_tags(rig, seen, below):
-    listed = tag_list(rig.plant, numbers_32_bit=False)
+    listed = "".join(tag_list(rig.plant, numbers_32_bit=False))
     rows = {row["node_id"]: row for row in csv.DictReader(io.StringIO(listed))}
     assert seen.keys() == {node_id for node_id in rows if node_id.startswith(below)}
     for node_id, tag in seen.items():
