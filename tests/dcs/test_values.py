@@ -164,16 +164,13 @@ async def test_the_servers_limit_is_kept_whether_it_states_it_or_not(dcs, tmp_pa
     assert not stated or (max(dcs.reads), len(dcs.reads)) == (7, dcs.requests["Read"])
 
 
-async def test_on_a_large_site_every_unit_gets_its_turn(dcs, tmp_path, monkeypatch):
-    monkeypatch.setattr("gateway.opcua.source.scan._UNITS_IN_EACH_SCAN", 2)
-    tags = {(UNIT_1, n): Tag(1.0, engineering_units("Hz")) for n in range(1, 7)}
-    dcs.tags |= tags
-    points = more_points(*(f"p{n}: {{node: ns=2;i={n}, unit: Hz}}" for n in range(1, 7)))
+async def test_on_a_large_site_no_value_is_taken_in_a_changed_unit(dcs, tmp_path):
+    tag, numbers = Tag(1.0, engineering_units("Hz")), range(1, 261)
+    dcs.tags |= {(UNIT_1, n): tag for n in numbers}
+    points = more_points(*(f"p{n}: {{node: ns=2;i={n}, unit: Hz}}" for n in numbers))
     async with dcs.serving(), reading(dcs, tmp_path, points) as reader:
         await reader.next("flow")
-        for tag in tags.values():
-            tag.unit = engineering_units("kHz")
+        tag.value, tag.unit = 0.001, engineering_units("kHz")
         samples = reader.plant.samples
-        await until(lambda: not any(samples[f"DCS.p{n}"].value.number for n in range(1, 7)))
-    # The 8 values, 2 units, the heartbeat, the state and the namespaces.
-    assert max(dcs.reads[-4:]) == 13
+        await until(lambda: not any(samples[f"DCS.p{n}"].value.number for n in numbers))
+    assert 0.001 not in {sample.value.number for sample in reader.samples}

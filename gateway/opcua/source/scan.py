@@ -1,6 +1,5 @@
 """One scan of a DCS: a batched Read of all its nodes, and a poll for each of its devices."""
 
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -18,8 +17,6 @@ from gateway.opcua.source.point import PolledNode
 from gateway.opcua.source.session import NAMESPACES, STATE, Session
 from gateway.opcua.source.specs import DcsBusSpec, DcsDeviceSpec, NodeAddress
 
-# A unit can be changed while the DCS runs. All of them in each scan would double its load.
-_UNITS_IN_EACH_SCAN, _ALL_UNITS_WITHIN = 250, 10.0
 _LONGEST_CACHED = 0.5
 _MISTAKES = Reason.NODE_UNUSABLE, Reason.WRONG_UNIT
 
@@ -83,12 +80,11 @@ class Scanner:
         self._values = [wire.item(point.node) for point in self._points]
         self._beats = list(dict.fromkeys(device.heartbeat_item for device in self._devices))
         self._with_units: list[PolledNode] = []
-        self._unit_turn = 0
 
     async def scan(self, session: Session) -> list[Outcome] | None:
         """None if the namespaces have changed, so that any reading may be of the wrong node."""
-        due = self._units_due()
-        unit_items = [point.unit_item or STATE for point in due]
+        # A unit can be changed while the DCS runs, so each is read in each scan.
+        unit_items = [point.unit_item or STATE for point in self._with_units]
         # What vouches for the values is read after them, in case this takes several requests.
         items = [*self._values, *unit_items, *self._beats, STATE, NAMESPACES]
         # A value is as old as the request, however late the reply is taken.
@@ -100,7 +96,7 @@ class Scanner:
         if listed != self._listed:
             return None
         values, rest = readings[: len(self._values)], iter(readings[len(self._values) :])
-        for point, reading in zip(due, rest, strict=False):
+        for point, reading in zip(self._with_units, rest, strict=False):
             point.take_unit(reading)
         beats = dict(zip(self._beats, rest, strict=True))
         await self._look_up_units(session, values)
@@ -116,13 +112,6 @@ class Scanner:
         await self._look_up_units(session, values)
         in_turn = iter(values)
         return [sample for device in self._devices for sample in device.samples(in_turn, at)]
-
-    def _units_due(self) -> list[PolledNode]:
-        points, start = self._with_units, self._unit_turn
-        share = math.ceil(len(points) * self.spec.poll_every / _ALL_UNITS_WITHIN)
-        end = start + max(share, _UNITS_IN_EACH_SCAN)
-        self._unit_turn = end if end < len(points) else 0
-        return points[start:end]
 
     async def _look_up_units(self, session: Session, values: list[wire.Reading]) -> None:
         """Only once a node gives a value, since a DCS that starts may add its nodes late."""

@@ -23,12 +23,19 @@ UNCERTAIN, BAD = 1 << 30, 1 << 31
 READ_REQUEST = ua_binary.nodeid_to_binary(ua.ReadRequest().TypeId)
 _READ_RESPONSE = ua.ReadResponse().TypeId
 _PARAMETERS = struct.Struct("<dii")
-_STATUS = struct.Struct("<I")
+_UINT32 = struct.Struct("<I")
 _NUMBERS = {type_id: struct.Struct(f"<{kind.layout}") for type_id, kind in NODE_TYPES.items()}
 _HAS_VALUE, _HAS_STATUS = 1, 2
 _IS_ARRAY, _HAS_DIMENSIONS = 0x80, 0x40
 # By the DataValue's mask: two times of 8 bytes, and their picoseconds of 2.
 _STAMPS = [8 * (mask & 0x0C).bit_count() + 2 * (mask & 0x30).bit_count() for mask in range(256)]
+# How a variant with an EUInformation starts. The length of its body follows.
+_UNIT = b"%c%b\1" % (
+    ua.VariantType.ExtensionObject,
+    ua_binary.nodeid_to_binary(
+        ua.FourByteNodeId(ua.ObjectIds.EUInformation_Encoding_DefaultBinary)
+    ),
+)
 # The whole attribute `Value`, in its usual encoding.
 _VALUE_OF_IT = ua_binary.struct_to_binary(ua.ReadValueId(AttributeId=ua.AttributeIds.Value))[2:]
 
@@ -61,11 +68,15 @@ def readings(reply: bytes, asked: int) -> list[Reading]:
             if number := _NUMBERS.get(kind):
                 (value,) = number.unpack_from(reply, at + 1)
                 at += 1 + number.size
+            elif reply.startswith(_UNIT, at):
+                length = _UINT32.unpack_from(reply, at + len(_UNIT))[0]
+                start, at = at, at + len(_UNIT) + _UINT32.size + length
+                value = reply[start:at]
             else:
                 start, at = at, _end_of_variant(reply, at)
                 value = reply[start:at]
         if mask & _HAS_STATUS:
-            (status,) = _STATUS.unpack_from(reply, at)
+            (status,) = _UINT32.unpack_from(reply, at)
             at += 4
         at += _STAMPS[mask]
         found.append((status, kind, value))
