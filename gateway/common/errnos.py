@@ -3,13 +3,15 @@
 import errno
 import os
 
-_MORE_MEMORY = "Free some memory on this computer, or raise the service's memory limit"
 _CHECK_DISK = "Check the disk and the kernel's log"
 _REMEDIES = {
     errno.EMFILE: "Raise the gateway's limit of open files: LimitNOFILE in its unit, or ulimit -n",
-    errno.ENFILE: "The whole computer is out of open files. Raise fs.file-max, or stop a program",
-    errno.ENOMEM: _MORE_MEMORY,
-    errno.ENOBUFS: _MORE_MEMORY,
+    errno.ENFILE: "The whole computer is at its limit of open files. Raise fs.file-max, or stop a program",
+    errno.ENOMEM: "Free some memory, or raise the service's memory limit",
+    errno.ENOBUFS: (
+        "This computer has no network buffers left. Free some memory, or, with many devices on "
+        "one network, raise net.ipv4.neigh.default.gc_thresh3"
+    ),
     errno.EAGAIN: "Raise the limit of processes and threads: TasksMax in the unit, or ulimit -u",
     errno.ENOSPC: "Free some space on that disk",
     errno.EDQUOT: "Free some space, or raise this user's disk quota",

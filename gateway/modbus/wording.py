@@ -4,6 +4,7 @@ import errno
 import os
 import socket
 
+from gateway.common.errnos import explained
 from gateway.modbus.faults import BusFault, LinkDown
 from gateway.modbus.plan import Block
 from gateway.modbus.specs import Connection, SerialPort, Tcp
@@ -58,26 +59,11 @@ _NO_ANSWER_ON_TCP = (
     "Behind a transparent serial converter, use rtu_over_tcp."
 )
 
-_NO_MEMORY = "this computer is short of memory. Free some, or raise the service's memory limit"
-_SHORTAGES = {
-    errno.EMFILE: (
-        "the gateway has reached its limit of open files. "
-        "Raise LimitNOFILE in its systemd unit, or ulimit -n"
-    ),
-    errno.ENFILE: (
-        "this computer has reached its limit of open files. "
-        "Stop the program that uses them up, or raise fs.file-max"
-    ),
-    errno.ENOBUFS: (
-        "this computer has no network buffers left. Free some memory, or, with many devices "
-        "on one network, raise net.ipv4.neigh.default.gc_thresh3"
-    ),
-    errno.ENOMEM: _NO_MEMORY,
-    errno.EADDRNOTAVAIL: (
-        "this computer has no free port or no address to connect from. "
-        "Check that its network has an address, and net.ipv4.ip_local_port_range"
-    ),
-}
+_SHORTAGES = errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM, errno.EADDRNOTAVAIL
+_NO_PORT = (
+    "This computer has no free port or no address to connect from. "
+    "Check that its network has an address, and net.ipv4.ip_local_port_range"
+)
 
 _FORBIDDEN = "this computer forbids it. Check its own firewall, and the service's restrictions"
 _NO_ROUTE = "this computer has no route there. Check the address, and this computer's network"
@@ -132,7 +118,7 @@ def torn(point: str) -> str:
 def cannot_open(connection: Connection, error: Exception) -> LinkDown:
     code = getattr(error, "errno", None) or 0
     if code in _SHORTAGES:
-        return _down(BusFault.OUT_OF_RESOURCES, connection, _SHORTAGES[code])
+        return _short_of(code, connection)
     if isinstance(connection, SerialPort):
         # pyserial gives this failure no errno of its own.
         otherwise = _NO_RS485 if "RS485 mode" in str(error) else _WRONG_PORT
@@ -147,7 +133,7 @@ def lookup_failed(connection: Connection, host: str, error: Exception) -> LinkDo
     if code in _SHORTAGES:
         return cannot_open(connection, error)
     if code == socket.EAI_MEMORY:
-        return _down(BusFault.OUT_OF_RESOURCES, connection, _NO_MEMORY)
+        return _short_of(errno.ENOMEM, connection)
     if isinstance(error, TimeoutError) or code == socket.EAI_AGAIN:
         cause = f'the lookup of the name "{host}" gets no answer. Check the DNS server'
     else:
@@ -173,6 +159,11 @@ def internal_error(error: Exception) -> LinkDown:
         f"The gateway met an error of its own on this bus ({error!r}), and tries again. "
         "Please report it, with the log.",
     )
+
+
+def _short_of(code: int, connection: Connection) -> LinkDown:
+    cause = explained(OSError(code, ""), _NO_PORT).removesuffix(".")
+    return _down(BusFault.OUT_OF_RESOURCES, connection, cause)
 
 
 def _down(fault: BusFault, connection: Connection, cause: str) -> LinkDown:
