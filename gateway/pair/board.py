@@ -87,6 +87,10 @@ class Presence(Entry):
     """These two change when the key of that name does."""
     wants_copy: bool = False
 
+    @property
+    def is_farewell(self) -> bool:
+        return not self.beat
+
 
 class Board(NamedTuple):
     head: Head | None

@@ -27,9 +27,18 @@ class Decision(NamedTuple):
 
 
 def decide(
-    me: Presence, other: Presence | None, head: Head | None, *, other_lives: bool, restored: bool
+    me: Presence,
+    other: Presence | None,
+    head: Head | None,
+    *,
+    other_lives: bool,
+    restored: bool,
+    was_left: bool,
 ) -> Decision:
-    """`other` is what the other member said last. `restored`: etcd shows signs of a restore."""
+    """`other` is what the other member said last. `restored`: etcd shows signs of a restore.
+
+    `was_left`: the other member was stopped while active, before this one started.
+    """
     mark, voter = me.mark, other if other_lives else None
     if mark.was_active and not mark.term and (not head or head.generation < mark.generation):
         return Decision(Move.FILL, "This member's totals have been chosen.")
@@ -56,6 +65,12 @@ def decide(
                 "the other member and run `rhogate pair promote` here. To take the pair's, stop "
                 "this member and move its totals* files away.",
             )
+    if was_left and not other_lives:
+        return Decision(
+            Move.WAIT,
+            f"Member {head.member} was stopped while it was active, and may have counted by "
+            f"itself since. Start it as a member. If it is lost for good, {_PROMOTE}.",
+        )
     return Decision(Move.FOLLOW)
 
 

@@ -8,6 +8,8 @@
 5. A member that was replaced takes etcd's totals. What it had counted beyond goes on record.
 6. An etcd that has lost something is filled from the folder that is furthest. Unless an operator
    says which, both members must be there to tell.
+7. A member that was stopped while active may have run as a single gateway since. So the other does
+   not start without it, unless an operator says so.
 
                        silence, or released                      no commit in time
         STANDBY  ------------------------------->  ACTIVE  ------------------------->  UNCONFIRMED
@@ -249,6 +251,7 @@ class Member(Output):
             head,
             other_lives=self._sight.other_lives(now),
             restored=bool(head and head.lineage == self._restored_lineage),
+            was_left=self._sight.was_head_left,
         )
         if decision.move is not Move.FOLLOW:
             self._follower.stop()

@@ -14,6 +14,8 @@ _SLOW_ANSWER = 0.6
 # An etcd that is always slow must not rule a takeover out.
 _LONGEST_GRACE = 7.0
 _LIVES_FOR = 7.0
+# However much the commits' delays vary, clocks that seem further apart than this do differ.
+_WIDEST_DOUBT = 0.25
 
 
 class Sight:
@@ -25,12 +27,18 @@ class Sight:
         self._head_seen_at = self._trouble_at = math.inf
         self._beat_at = -math.inf
         self._timed: Head | None = None
+        self._left_head: bytes | None = None
         self._delays: deque[float] = deque(maxlen=10)
         """From the other member's monotonic clock at a commit, to this one's on seeing it."""
 
     @property
     def other(self) -> Presence | None:
         return self.board.members.get(self._other) if self.board else None
+
+    @property
+    def was_head_left(self) -> bool:
+        """The other member was stopped while active, before this one started."""
+        return bool(self.board and self._left_head and self._left_head == self.board.packed_head)
 
     def take(self, board: Board, asked_at: float, now: float) -> None:
         before, said_before = self.board, self.other
@@ -42,7 +50,9 @@ class Sight:
             if board.head and board.head.save:
                 self._time(board.head, now)
         self.board, self.is_current = board, True
-        said = self.other
+        said, head = self.other, board.head
+        if not before and said and head and said.is_farewell and said.run == head.run:
+            self._left_head = None if head.released else board.packed_head
         if said and said_before and said.run == said_before.run and said.beat > said_before.beat:
             self._beat_at = now
         elif not (said and said == said_before):
@@ -67,7 +77,10 @@ class Sight:
         if not (head := self._timed) or not self._delays:
             return None
         sent_at = head.monotonic + min(self._delays) - head.round_trip
-        return now.utc - (head.utc + now.monotonic - sent_at)
+        ahead = now.utc - (head.utc + now.monotonic - sent_at)
+        # The measurement is only as good as the delays are steady. NTP is better than that.
+        doubt = min(max(self._delays) - min(self._delays) + head.round_trip, _WIDEST_DOUBT)
+        return 0.0 if abs(ahead) <= doubt else ahead
 
     def _time(self, head: Head, now: float) -> None:
         if not self._timed or self._timed.run != head.run:

@@ -26,8 +26,8 @@ def member(name, mark=PairMark(), **more):  # noqa: B008
     return Presence(member=name, version="", role="", mark=mark, **more)
 
 
-def move(me, other=None, head=HEAD, *, lives=True, restored=False):
-    return decide(me, other, head, other_lives=lives, restored=restored).move
+def move(me, other=None, head=HEAD, *, lives=True, restored=False, left=False):
+    return decide(me, other, head, other_lives=lives, restored=restored, was_left=left).move
 
 
 @pytest.mark.parametrize(
@@ -110,3 +110,12 @@ def test_the_clocks_are_compared_by_the_quickest_commit():
         sent = {"monotonic": 700.0 + second, "utc": 5000.0 + second, "round_trip": 0.01}
         sees(sight, 10 + second + delay, **sent)
     assert sight.clock_ahead(Instant(15.0, 5045.0)) == pytest.approx(40)
+
+
+@pytest.mark.parametrize(("ahead", "found"), [(0, 0), (2, 2.06)])
+def test_the_delays_of_a_busy_host_do_not_pass_for_a_difference_of_the_clocks(ahead, found):
+    sight = Sight("a")
+    for second, delay in enumerate((0.3, 0.07, 0.2)):
+        sent = {"monotonic": 700.0 + second, "utc": 5000.0 + second, "round_trip": 0.01}
+        sees(sight, 10 + second + delay, **sent)
+    assert sight.clock_ahead(Instant(15.0, 5005.0 + ahead)) == pytest.approx(found)

@@ -20,6 +20,7 @@ from gateway.pair.books import PairBooks
 from gateway.pair.etcd import Etcd, EtcdError, Keys
 from gateway.pair.member import Member
 from gateway.sim.site import SimulatedSite
+from gateway.store.bookkeeper import Bookkeeper
 from gateway.store.sharing import PairStore
 from tests.pair.etcd_cluster import EtcdCluster, Link
 from tests.pair.rig import SITE
@@ -217,6 +218,26 @@ async def test_nothing_is_handed_to_a_standby_that_has_just_stopped(pair):
     await b.stop()
     await a.stop()
     assert a.books.store.mark.was_active
+
+
+async def test_a_former_standby_serves_no_old_totals_when_the_pair_is_made_again(pair):
+    a, b = pair
+    await a.counts()
+    await b.stop()
+    await a.stop()
+    in_pair = a.config.read_text()
+    a.config.write_text(in_pair.partition("pair:")[0])
+    single = Gateway(load_site(a.config))
+    async with single.running():
+        books = next(output for output in single.outputs if isinstance(output, Bookkeeper))
+        await books.set_mass("RATE", 5000, "a test", "me")
+        await b.start()
+        await until(lambda: b.total.number or "was stopped while" in b.plant.pair_problem)
+        assert b.total.number is None
+    a.config.write_text(in_pair)
+    await a.start()
+    await whole(a, b)
+    assert (await a.counts()).number >= 5000
 
 
 async def test_a_replaced_member_that_is_promoted_after_a_restart_is_uncertain(pair):
