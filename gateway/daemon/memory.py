@@ -7,7 +7,7 @@ import platform
 import time
 
 _SHORTEST_REST = 10.0
-_SHARE_OF_CPU = 0.0002
+_SHARE_OF_CPU = 0.0005
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _LARGE_BLOCK = 2**20
 

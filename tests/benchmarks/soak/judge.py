@@ -6,16 +6,22 @@ Every limit follows from the file's timeouts, so a slow host cannot break one.
 from collections import Counter, defaultdict
 from time import time
 
-from tests.benchmarks.soak.site import DCS_TIMEOUT, MODBUS_TIMEOUT, POLL_EVERY, name_of
+from tests.benchmarks.soak.site import (
+    COUNTER_STALE_AFTER,
+    DCS_TIMEOUT,
+    MODBUS_TIMEOUT,
+    POLL_EVERY,
+    name_of,
+)
 from tests.benchmarks.soak.truth import BALANCES, ON_MODBUS, kind_of
 
 STALE_AFTER = 3 * POLL_EVERY + DCS_TIMEOUT
-"""The longest, which is that of the DCS."""
+"""That of the DCS, which is longer than that of a Modbus bus."""
 
 # A neighbouring meter's value is over ten times as far off.
 _MARGINS = {"MassFlow": 20, "VolumeFlow": 0.03, "Temperature": 0.03, "Density": 0.04}
 # A counter's rate is a mean over up to this many seconds, whose two ends are stamped roughly.
-_RATE_WINDOW, _RATE_ERROR = 12, 0.1
+_RATE_WINDOW, _RATE_ERROR = 10 + 2 * COUNTER_STALE_AFTER, 0.1
 _MOST_SHOWN = 10
 
 
@@ -57,7 +63,9 @@ class Judge:
             first -= 3 * POLL_EVERY + MODBUS_TIMEOUT
         else:
             first, last = first - STALE_AFTER, last + DCS_TIMEOUT
-        is_derived = tag.endswith("Flow") and kind_of(meter) == "volume_counter"
+        counts = kind_of(meter) == "volume_counter"
+        first -= counts * COUNTER_STALE_AFTER
+        is_derived = counts and tag.endswith("Flow")
         low, high = self.truth.extremes(meter, tag, first - is_derived * _RATE_WINDOW, last)
         margin = _MARGINS[tag] + is_derived * _RATE_ERROR * high
         return low - margin, high + margin

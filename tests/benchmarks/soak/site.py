@@ -1,4 +1,4 @@
-"""The soak's file. It leaves every default on."""
+"""The soak's file. History, encryption and the saving of totals are on, as by default."""
 
 from tests.benchmarks.soak.truth import (
     BALANCES,
@@ -10,6 +10,8 @@ from tests.benchmarks.soak.truth import (
 )
 
 POLL_EVERY, MODBUS_TIMEOUT, DCS_TIMEOUT = 0.1, 0.1, 0.25
+# A counter's gaps are booked after 10 s without one, which is no sooner at ten times the speed.
+COUNTER_STALE_AFTER = 2
 ROLLOVER = 10**9
 DESIGN_DP, DESIGN_FLOW, DESIGN_DENSITY = 0.25, 35_000, 650
 OWNERS = [*METERS, *BALANCES]
@@ -38,7 +40,10 @@ _FLOW_POINTS = {
 }
 _TEMPERATURE_POINT = {"type": "float32", "unit": "degC"}
 _OF_THE_KIND = {
-    "volume_counter": {"k_factor": f"{PULSES_IN_M3} pulses/m3"},
+    "volume_counter": {
+        "k_factor": f"{PULSES_IN_M3} pulses/m3",
+        "stale_after": f"{COUNTER_STALE_AFTER} s",
+    },
     "dp": {
         "design": {
             "dp": f"{DESIGN_DP} bar",
