@@ -6,7 +6,7 @@ import os
 _CHECK_DISK = "Check the disk and the kernel's log"
 _REMEDIES = {
     errno.EMFILE: "Raise the gateway's limit of open files: LimitNOFILE in its unit, or ulimit -n",
-    errno.ENFILE: "The whole computer is at its limit of open files. Raise fs.file-max, or stop a program",
+    errno.ENFILE: "This computer is out of open files. Raise fs.file-max, or stop a program",
     errno.ENOMEM: "Free some memory, or raise the service's memory limit",
     errno.ENOBUFS: (
         "This computer has no network buffers left. Free some memory, or, with many devices on "
