@@ -15,10 +15,11 @@ from gateway.core.pair import PairRole
 from gateway.pair import access, copying, status
 from gateway.pair.access import SharedAccess, digest
 from gateway.pair.board import Presence, presence_key
-from gateway.pair.books import Duty, PairBooks
+from gateway.pair.books import PairBooks
 from gateway.pair.etcd import Etcd, EtcdError, Keys
 from gateway.pair.outlook import Outlook
 from gateway.pair.sight import Sight
+from gateway.pair.standby_books import Duty
 from gateway.pair.streams import Compactor
 from gateway.pair.unconfirmed import Report
 
@@ -62,7 +63,7 @@ class Chores:
     async def say_farewell(self) -> None:
         """With no beat, so the other member knows at once that this one is gone."""
         if self._sight.is_current:
-            await self._announce(self._outlook.presence(), 0)
+            await self._announce(self._outlook.presence(), beat=0)
 
     async def _keep_beating(self) -> None:
         beat, due_at, said = 0, 0.0, None

@@ -10,15 +10,15 @@ from gateway.common.worker import Worker
 from gateway.core.errors import RunError
 from gateway.pair import copying
 from gateway.pair.board import Board, Head
-from gateway.pair.books import Duty, PairBooks
 from gateway.pair.etcd import Etcd
+from gateway.pair.standby_books import Duty, StandbyBooks
 from gateway.pair.streams import Reader
 
 log = logging.getLogger(__name__)
 
 
 class Follower:
-    def __init__(self, etcd: Etcd, books: PairBooks, worker: Worker, state_dir: Path) -> None:
+    def __init__(self, etcd: Etcd, books: StandbyBooks, worker: Worker, state_dir: Path) -> None:
         self.followed: bytes | None = None
         """The head that the folder holds."""
         self._etcd, self._books, self._worker = etcd, books, worker

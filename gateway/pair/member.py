@@ -22,10 +22,9 @@ import asyncio
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from uuid import uuid4
 
-from gateway import __version__
 from gateway.common.worker import Worker
 from gateway.core import clock
 from gateway.core.adapters import Output
@@ -33,22 +32,21 @@ from gateway.core.errors import RunError
 from gateway.core.pair import PairRole
 from gateway.core.plant import Plant
 from gateway.core.totals.records import AuditEntry
-from gateway.core.totals.stops import Pause
-from gateway.core.values import Instant
 from gateway.pair import status
 from gateway.pair.access import SharedAccess, SharedFolders
-from gateway.pair.board import HEAD, Board, Bookmark, Head, read_board
-from gateway.pair.books import VALID_FOR, Duty, PairBooks, Start
+from gateway.pair.board import HEAD, Board, read_board
+from gateway.pair.books import VALID_FOR, PairBooks, Start
 from gateway.pair.chores import Chores, Meaning
-from gateway.pair.decision import Decision, Move, decide
+from gateway.pair.decision import Move, decide
 from gateway.pair.etcd import Etcd, EtcdError, Keys
 from gateway.pair.following import Follower
+from gateway.pair.moves import Moves
 from gateway.pair.outlook import TOLD_WITHIN, Outlook
 from gateway.pair.settings import PairSettings
 from gateway.pair.sight import Sight
+from gateway.pair.standby_books import Duty
 from gateway.pair.streams import Compactor, Writer
 from gateway.pair.waiting import within
-from gateway.store.pair_mark import PairMark
 
 _LOOKED_AT_EVERY, _WHILE_ACTIVE_EVERY = 0.2, 1.0
 _SWITCH_WITHIN, _HAND_OVER_AT_STOP_WITHIN, _FAREWELL_WITHIN = 6.0, 2.0, 0.5
@@ -81,10 +79,17 @@ class Member(Output):
         self._chores = Chores(
             etcd, self._compactor, worker, self._sight, books, self._access, self._outlook, meaning
         )
-        self._run = self._outlook.run
+        self._moves = Moves(
+            name,
+            self._other,
+            books,
+            self._sight,
+            self._follower,
+            self._access,
+            self._outlook,
+            partial(Writer, etcd, self._compactor),
+        )
         self._deciding, self._wake = asyncio.Lock(), asyncio.Event()
-        self._led_with: Writer | None = None
-        """The last hold on the head, if this member has counted ever since."""
         self._checked_since_trouble = False
         self._restored_lineage = ""
         self._started = clock.monotonic()
@@ -151,28 +156,9 @@ class Member(Output):
         raise RunError(f"Member {new} has not taken over. See `rhogate pair status`, and its log.")
 
     async def promote(self, who: str) -> str:
-        books, sight = self._books, self._sight
+        books = self._books
         async with self._deciding:
-            board = sight.board if sight.is_current else None
-            head = board.head if board else None
-            if books.writer or books.store.mark.promoted:
-                raise RunError(f"Nothing was changed. Member {self._name} is active already.")
-            if head and head.run != self._run and not sight.is_head_silent(clock.monotonic()):
-                raise RunError(
-                    f"Nothing was changed. Member {head.member} is active. To let this one take "
-                    "over, run `rhogate pair switch` there. To replace its totals, stop it first."
-                )
-            has_latest = bool(head and self._outlook.decision.move is Move.FOLLOW)
-            if board and head and (has_latest or head.mass > books.store.mass):
-                self._stand_by()
-                await self._follower.take_what_etcd_has(board)
-                await self._access.take_at_once()
-            # Only one that has counted all along has all that the other may have counted.
-            may_have_fallen = bool(books.store.mark.lineage) and not (has_latest or self._led_with)
-            mark = self._new_generation()._replace(term=0, promoted=True)
-            detail = f"Member {self._name} was promoted by {who}."
-            pause = Pause(f"Member {self._other} was lost.")
-            await books.count_without_etcd(mark, Start("promoted", detail, pause, may_have_fallen))
+            may_have_fallen = await self._moves.promote(who)
         if not await books.save():
             raise RunError(f"It is done, but a restart would undo it. {books.disk_problem}")
         self._wake.set()
@@ -213,7 +199,7 @@ class Member(Output):
             if not await self._look_at_etcd():
                 has_waited = clock.monotonic() - self._started > VALID_FOR
                 if has_waited and self._outlook.decision.move is not Move.FOLLOW:
-                    await self._count_if_last_active()
+                    await self._moves.count_if_last_active()
         except RunError as error:
             self._outlook.trouble = str(error)
             self._follower.lose_place()
@@ -237,14 +223,13 @@ class Member(Output):
         return board
 
     async def _act(self, board: Board, serial: int) -> None:
-        books, head, now = self._books, board.head, clock.monotonic()
+        head, now = board.head, clock.monotonic()
         if head and not self._checked_since_trouble:
             if await self._etcd.raft_index() < head.raft_index:
                 self._restored_lineage = head.lineage
             self._checked_since_trouble = True
-        if head and self._has_twin(head):
-            books.store.set_mark(books.store.mark._replace(was_active=False))
-            self._led_with = None
+        if head:
+            self._moves.give_way_to_a_twin(head)
         decision = self._outlook.decision = decide(
             self._outlook.presence().model_copy(update={"serial": serial}),
             self._sight.other,
@@ -253,110 +238,4 @@ class Member(Output):
             restored=bool(head and head.lineage == self._restored_lineage),
             was_left=self._sight.was_head_left,
         )
-        if decision.move is not Move.FOLLOW:
-            self._follower.stop()
-        if decision.move is Move.FILL:
-            await self._fill(board, decision.why)
-        elif decision.move is Move.WAIT:
-            books.writer = None
-            await self._count_if_last_active()
-        elif decision.move is Move.FOLLOW:
-            await self._follow(board)
-        elif not books.writer:
-            await self._resume(board)
-
-    def _has_twin(self, head: Head) -> bool:
-        """A copy of this member's disk runs elsewhere. An older head is one of its own runs."""
-        if not self._led_with or head.run == self._run:
-            return False
-        own = self._led_with.head
-        return (head.lineage, head.term) == (own.lineage, own.term) and head.commit > own.commit
-
-    # Leading
-
-    async def _count_if_last_active(self) -> None:
-        books = self._books
-        if books.duty in (Duty.NONE, Duty.ENDED) and books.store.mark.was_active:
-            await books.count_without_etcd(books.store.mark, None)
-
-    async def _fill(self, board: Board, why: str) -> None:
-        mark, old = self._books.store.mark, board.head
-        if mark.term or not mark.was_active or (old and old.generation >= mark.generation):
-            mark = self._new_generation()._replace(promoted=mark.promoted)
-        mark = mark._replace(term=1)
-
-        def head(serial: int) -> Head:
-            return Head(
-                generation=mark.generation,
-                lineage=mark.lineage,
-                term=mark.term,
-                member=self._name,
-                run=self._run,
-                valid_for=VALID_FOR,
-                serial=serial,
-                bookmarks=(Bookmark(0, serial),),
-            )
-
-        await self._lead(board, mark, head, Start("etcd filled", f"By member {self._name}. {why}"))
-
-    async def _resume(self, board: Board) -> None:
-        assert board.head
-        head = board.head.model_copy(update={"run": self._run})
-        await self._lead(
-            board, self._books.store.mark._replace(term=head.term), lambda _: head, None
-        )
-
-    async def _take_over(self, board: Board) -> None:
-        old = board.head
-        assert old
-        head = old.model_copy(
-            update={
-                "term": old.term + 1,
-                "member": self._name,
-                "run": self._run,
-                "released": False,
-                "save": 0,
-            }
-        )
-        cause = f"Member {old.member} {'handed over' if old.released else 'fell silent'}."
-        pause = Pause(cause, self._sight.clock_ahead(Instant.now()), is_handover=old.released)
-        detail = f"{cause} Member {self._name} is active, with rhogate {__version__}."
-        mark = PairMark(head.generation, head.lineage, head.term, was_active=True)
-        await self._access.take_at_once()
-        await self._lead(board, mark, lambda _: head, Start("took over", detail, pause))
-
-    async def _lead(
-        self, board: Board, mark: PairMark, head: Callable[[int], Head], start: Start | None
-    ) -> None:
-        def new_writer(serial: int) -> Writer:
-            return Writer(self._etcd, self._compactor, head(serial), board.packed_head)
-
-        await self._books.lead(mark, new_writer, start)
-        self._led_with, self._outlook.decision = self._books.writer, Decision(Move.RESUME)
-        self._follower.stop()
-        await self._books.save()
-
-    def _new_generation(self) -> PairMark:
-        board = self._sight.board
-        known = [self._books.store.mark.generation]
-        if board:
-            known += [member.mark.generation for member in board.members.values()]
-            known += [board.head.generation] if board.head else []
-        return PairMark(max(known) + 1, uuid4().hex[:12], was_active=True)
-
-    # Following
-
-    def _stand_by(self) -> None:
-        self._books.stand_by()
-        self._led_with = None
-
-    async def _follow(self, board: Board) -> None:
-        head = board.head
-        assert head
-        self._stand_by()
-        if not await self._follower.follow(board):
-            return
-        is_mine = head.run == self._run
-        # One's own head that is not released is a takeover whose answer was lost.
-        if is_mine != head.released or self._sight.is_head_silent(clock.monotonic()):
-            await self._take_over(board)
+        await self._moves.make(decision, board)
