@@ -4,10 +4,13 @@ import asyncio
 import ctypes
 import gc
 import platform
+import sys
 import time
 
-_SHORTEST_REST = 10.0
-_SHARE_OF_CPU = 0.0005
+_LOOKED_AT_EVERY = 3.0
+# Objects are searched for garbage when there are this many times as many as after the last search.
+_GROWTH = 1.01
+_SHARE_OF_CPU = 0.003
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _LARGE_BLOCK = 2**20
 
@@ -39,8 +42,13 @@ def free_memory() -> None:
 
 
 async def keep_freeing_memory() -> None:
-    """It takes longer on a large site, and so is done less often there."""
+    """It does nothing while the memory stays level."""
     while True:
         began = time.thread_time()
         free_memory()
-        await asyncio.sleep(max((time.thread_time() - began) / _SHARE_OF_CPU, _SHORTEST_REST))
+        rested_at = time.monotonic() + (time.thread_time() - began) / _SHARE_OF_CPU
+        # A search also drops the spare objects that Python keeps for reuse. They are soon back.
+        await asyncio.sleep(_LOOKED_AT_EVERY)
+        level = sys.getallocatedblocks()
+        while sys.getallocatedblocks() < level * _GROWTH or time.monotonic() < rested_at:
+            await asyncio.sleep(_LOOKED_AT_EVERY)

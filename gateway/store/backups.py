@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 # A backup copies the whole file, so a larger one is copied less often, to spare the disk.
 _SHORTEST_WAIT, _LONGEST_WAIT = 60.0, 3 * 86_400.0
 _BYTES_PER_SECOND = 2000
+# The records that the backup lacks fill the memory. This many bytes of them call for a new one.
+_SHARE_IN_RECORDS, _FEWEST_IN_RECORDS, _MOST_IN_RECORDS = 1 / 64, 250_000, 8_000_000
 _QUICK_UP_TO = 1_200_000
 _ROOM_FOR_SAVING = 10_000_000
 
@@ -35,7 +37,8 @@ class Backups:
 
     def is_due(self, utc: float) -> bool:
         """The backup's own age counts, so restarts add no copies."""
-        interval = min(max(self._size() / _BYTES_PER_SECOND, _SHORTEST_WAIT), _LONGEST_WAIT)
+        size = self._size()
+        interval = min(max(size / _BYTES_PER_SECOND, _SHORTEST_WAIT), _LONGEST_WAIT)
         if self._problem and 0 <= utc - self._failed_at < min(interval, 3600):
             return False
         try:
@@ -44,7 +47,8 @@ class Backups:
             self._store.backup_serial = 0
             return True
         store = self._store
-        if store.wants_backup or store.backup_serial < store.position.holds_after:
+        enough = min(max(size * _SHARE_IN_RECORDS, _FEWEST_IN_RECORDS), _MOST_IN_RECORDS)
+        if store.bytes_of_records > enough or store.backup_serial < store.position.holds_after:
             return True
         is_young = 0 <= utc - self._taken_at < interval
         return not is_young and store.position.save != self._copied_at_save
@@ -59,7 +63,7 @@ class Backups:
         save = store.position.save
         try:
             store.backup_serial, self._copied_at_save = self._copy(utc), save
-            self._checked, store.wants_backup = identity_of(folder.backup), False
+            self._checked, store.bytes_of_records = identity_of(folder.backup), 0
             self._taken_at = utc
         except (sqlite3.Error, OSError, RunError) as error:
             if is_damage(error):

@@ -26,8 +26,7 @@ log = logging.getLogger(__name__)
 # With more changed accounts than this, the journals take turns. That halves what is written, and
 # the totals are shown one save later.
 BOTH_JOURNALS_UP_TO = 200
-# Half as many bytes of records call for a backup. While none can be made, those beyond the limit
-# stay in the database alone.
+# While no backup can be made, the records beyond this stay in the database alone.
 _MOST_BYTES_OF_RECORDS = 16_000_000
 _TAKEN_AWAY = "it was deleted or changed while the gateway ran"
 _RECORDS_LOST = "Some closed periods, gaps and audit entries are lost."
@@ -51,8 +50,8 @@ class Store:
         """Why the database must be made anew. The backup's check may set it too."""
         self.backup_serial = 0
         """The last record that the backup is known to hold."""
-        self.wants_backup = False
-        """Whether the journals are filling up with records."""
+        self.bytes_of_records = 0
+        """Of those that the backup lacks. They are kept in the journals, and in memory."""
         self.position = found.position._replace(pair=found.position.pair.left())
         self.unwritten = found.unwritten
         """The records that the database lacks."""
@@ -133,7 +132,7 @@ class Store:
             size, count = size - len(page.packed), count + 1
             self.position = self.position._replace(holds_after=page.last_serial)
         del self._pages[:count]
-        self.wants_backup = size > _MOST_BYTES_OF_RECORDS / 2
+        self.bytes_of_records = size
 
     def _look_for_losses(self, utc: float) -> None:
         lost = [*self._lost_journals, *(j.path for j in self._journals if j.was_lost())]

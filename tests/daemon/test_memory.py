@@ -43,20 +43,22 @@ print(heap() - before)
     assert printed_by(code) < 4
 
 
-def test_a_client_that_stayed_for_long_is_freed_when_it_has_left():
+def test_a_client_that_stayed_for_long_is_freed_when_others_come():
     code = """
 class Session:
     pass
 
 async def main():
-    memory._SHORTEST_REST, memory._SHARE_OF_CPU = 0.01, 1
+    memory._LOOKED_AT_EVERY, memory._SHARE_OF_CPU = 0.01, 1
     freeing = asyncio.create_task(memory.keep_freeing_memory())
     session = Session()
     session.publisher, left = [session], weakref.ref(session)
     await asyncio.sleep(0)
     del session
+    newer_clients = []
     async with asyncio.timeout(30):
         while left():
+            newer_clients += [Session() for _ in range(100)]
             await asyncio.sleep(0.01)
     print(1)
 

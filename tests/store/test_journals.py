@@ -96,6 +96,7 @@ async def test_records_are_forgotten_only_once_the_backup_holds_them(state, monk
 
 def test_many_records_call_for_a_backup_and_never_swell_the_journals(used_state, monkeypatch):
     monkeypatch.setattr(store, "_MOST_BYTES_OF_RECORDS", 20_000)
+    monkeypatch.setattr("gateway.store.backups._MOST_IN_RECORDS", 10_000)
     monkeypatch.setattr(journal, "_CHANGES_BEFORE_SNAPSHOT", 0)
     folder, chance = StateFolder(used_state), random.Random(1)
     saving = Store(folder, find(folder, thorough=True))
@@ -108,6 +109,20 @@ def test_many_records_call_for_a_backup_and_never_swell_the_journals(used_state,
     assert (due[0], due[12]) == (False, True)
     assert folder.journals[0].stat().st_size < 25_000
     assert [entry.event for entry in audit_log(used_state)].count("noise") == 60
+
+
+def test_the_records_of_a_flapping_site_do_not_pile_up_in_memory(used_state):
+    folder, chance = StateFolder(used_state), random.Random(1)
+    saving = Store(folder, find(folder, thorough=True))
+    backups, held = Backups(folder, saving), []
+    for _ in range(40):
+        entry = AuditEntry(0, "noise", detail=chance.randbytes(30_000).hex())
+        saving.save(Changes(0, records=[("", entry)]), at_once=True)
+        held.append(saving.bytes_of_records)
+        if backups.is_due(MIDNIGHT + 110):
+            backups.renew(MIDNIGHT + 110)
+    saving.close()
+    assert 250_000 < max(held) < 300_000
 
 
 def test_rounding_never_lowers_a_number_and_does_not_add_up(tmp_path):

@@ -206,8 +206,6 @@ def report(soak):
     print(*soak.figures, "", "| Check | Judged | Wrong |", "|---|--:|--:|", sep="\n")
     for check in CHECKS:
         print(f"| {check} | {judge.judged[check]:,} | {judge.wrong[check]:,} |")
-    for check, examples in judge.examples.items():
-        print(f"\n{check}:", *examples, sep="\n  ")
     return [check for check in CHECKS if judge.wrong[check] or not judge.judged[check]]
 
 

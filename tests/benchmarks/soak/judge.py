@@ -3,7 +3,7 @@
 Every limit follows from the file's timeouts, so a slow host cannot break one.
 """
 
-from collections import Counter, defaultdict
+from collections import Counter
 from time import time
 
 from tests.benchmarks.soak.site import (
@@ -29,15 +29,14 @@ class Judge:
     def __init__(self, truth):
         self.truth = truth
         self.judged, self.wrong, self.counts = Counter(), Counter(), Counter()
-        self.examples = defaultdict(list)
         self._totals = {}
 
     def expect(self, check, is_right, *what):
         self.judged[check] += 1
         if not is_right:
             self.wrong[check] += 1
-            if len(self.examples[check]) < _MOST_SHOWN:
-                self.examples[check].append(f"at {time() - self.truth.start:.1f} s: {what}")
+            if self.wrong[check] <= _MOST_SHOWN:
+                print(f"WRONG at {time() - self.truth.start:.1f} s, {check}:", *what, flush=True)
 
     def good_value(self, check, owner, tag, number, first, last):
         """It must be of a reading that was stamped from `first` to `last`."""
