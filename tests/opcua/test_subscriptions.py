@@ -286,6 +286,17 @@ async def test_a_full_queue_still_says_that_the_unit_has_changed(
     assert values[-1].Value.Value == pytest.approx(12.2, abs=0.1)
 
 
+async def test_few_items_cannot_keep_many_bytes_unacknowledged(rig, client):
+    subscription = await watching(client, queue=100)
+    for _ in range(20):
+        for flow in range(100):
+            rig.flow(flow / 10)
+        subscription.last_result = None
+        assert len(await subscription.publish()) == 100
+    # Each message has a little over 3,400 bytes.
+    assert len(subscription.last_result.AvailableSequenceNumbers) == 9
+
+
 async def test_what_is_queued_goes_out_under_a_modified_handle(rig, client):
     subscription = await Subscription.create(client, interval=300)
     [item] = await subscription.monitor(FLOW)

@@ -32,6 +32,31 @@ class Client(Protocol):
     def drop_for(self, fault: BaseException) -> None: ...
 
 
+class _Late:
+    """The subscriptions that owe a message. Those of one priority take turns."""
+
+    def __init__(self) -> None:
+        self._by_priority: dict[int, dict[Subscription, None]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._by_priority)
+
+    def add(self, subscription: Subscription) -> None:
+        if not any(subscription in some for some in self._by_priority.values()):
+            self._by_priority.setdefault(subscription.priority, {})[subscription] = None
+
+    def discard(self, subscription: Subscription) -> None:
+        for priority, some in list(self._by_priority.items()):
+            some.pop(subscription, None)
+            if not some:
+                del self._by_priority[priority]
+
+    def pop(self) -> Subscription:
+        first = next(iter(self._by_priority[max(self._by_priority)]))
+        self.discard(first)
+        return first
+
+
 class Publisher:
     def __init__(self, client: Client, feeds: Feeds, budget: Budget) -> None:
         self._client = client
@@ -41,7 +66,8 @@ class Publisher:
         self._sending = False
         self.subscriptions: dict[int, Subscription] = {}
         self._waiting: deque[_Waiting] = deque()
-        self._late: dict[Subscription, None] = {}
+        self._requests = 0
+        self._late = _Late()
         self._ended: deque[tuple[int, bytes]] = deque(maxlen=limits.SPARE_PUBLISH_REQUESTS)
         """The id and the last message of each subscription that left without being deleted."""
 
@@ -70,7 +96,7 @@ class Publisher:
     def let_go(self, subscription: Subscription, status: int | None) -> None:
         """With a status, the client is told."""
         del self.subscriptions[subscription.id]
-        self._late.pop(subscription, None)
+        self._late.discard(subscription)
         if status is not None:
             change = ua.StatusChangeNotification(ua.StatusCode(status))
             self._ended.append((subscription.id, subscription.message([change])))
@@ -102,7 +128,9 @@ class Publisher:
     def flush(self) -> bool:
         """Send without waiting for the cycle. Return whether the client has confirmed it all."""
         subscriptions = self.subscriptions.values()
-        self._late |= dict.fromkeys(each for each in subscriptions if each.has_news)
+        for each in subscriptions:
+            if each.has_news:
+                self._late.add(each)
         self._send_soon()
         return not any(each.has_news or each.unacknowledged for each in subscriptions)
 
@@ -117,8 +145,7 @@ class Publisher:
         self._waiting.append(_Waiting(request, results, time.monotonic()))
         if len(self._waiting) > len(self.subscriptions) + limits.SPARE_PUBLISH_REQUESTS:
             self._waiting.popleft().request.fail(_Codes.BadTooManyPublishRequests)
-        for subscription in self.subscriptions.values():
-            subscription.cycles_unserved = 0
+        self._requests += 1
         self._send_soon()
 
     def _acknowledge(self, acknowledgement: ua.SubscriptionAcknowledgement) -> Any:
@@ -138,12 +165,14 @@ class Publisher:
         if subscription.id not in self.subscriptions:
             return
         subscription.next_cycle()
+        if subscription.requests_seen != self._requests:
+            subscription.requests_seen, subscription.cycles_unserved = self._requests, 0
         if not (self._has_request() or self._client.is_waiting):
             subscription.cycles_unserved += 1
         if subscription.cycles_unserved > subscription.lifetime:
             self.remove(subscription, _Codes.BadTimeout)
         elif subscription.owes_message:
-            self._late[subscription] = None
+            self._late.add(subscription)
             self._send_soon()
 
     def _start(self, steps: Steps[None]) -> None:
@@ -191,13 +220,12 @@ class Publisher:
         if self._ended:
             subscription_id, message = self._ended.popleft()
         else:
-            subscription = max(self._late, key=lambda late: late.priority)
-            del self._late[subscription]
+            subscription = self._late.pop()
             largest = request.largest_answer - _HEADER_ROOM
             message = subscription.next_message(min(largest, limits.NOTIFICATION_MESSAGE_SIZE))
             subscription_id, available = subscription.id, list(subscription.unacknowledged)
             if more := subscription.has_news:
-                self._late[subscription] = None
+                self._late.add(subscription)
         request.answer(
             pack("<I", subscription_id)
             + Primitives.UInt32.pack_array(available)

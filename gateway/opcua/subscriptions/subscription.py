@@ -38,6 +38,8 @@ class Subscription:
         self.enabled = True
         self.unacknowledged: dict[int, bytes] = {}
         self.cycles_unserved = 0
+        self.requests_seen = 0
+        """How many Publish requests its session had sent by its last cycle."""
         self._on_cycle = on_cycle
         self._sequence_number = 1
         # The first cycle ends with a message, to show that the subscription works.
@@ -110,10 +112,18 @@ class Subscription:
         body = array(notifications) + NO_DIAGNOSTICS
         message = self.message([ua.ExtensionObject(_DATA_CHANGE, body)])
         self.unacknowledged[self._sequence_number] = message
-        if len(self.unacknowledged) > limits.UNACKNOWLEDGED_MESSAGES:
-            del self.unacknowledged[next(iter(self.unacknowledged))]
+        self._forget_old_messages()
         self._sequence_number = self._sequence_number % _LAST_NUMBER + 1
         return message
+
+    def _forget_old_messages(self) -> None:
+        """Items are limited, so this limits what all the clients together can make it keep."""
+        kept = self.unacknowledged
+        room = limits.UNACKNOWLEDGED_BYTES + limits.UNACKNOWLEDGED_BYTES_PER_ITEM * len(self.items)
+        while len(kept) > limits.UNACKNOWLEDGED_MESSAGES or (
+            len(kept) > 1 and sum(map(len, kept.values())) > room
+        ):
+            del kept[next(iter(kept))]
 
     def message(self, data: list[Any]) -> bytes:
         return encoded(ua.NotificationMessage(self._sequence_number, NotificationData=data))
