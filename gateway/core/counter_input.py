@@ -73,7 +73,7 @@ class CounterInput(Input):
             self._link_others(lead, lead.moved_at if has_moved else now)
 
     def _link_others(self, lead: Odometer, moment: float) -> None:
-        """A link stays while `position` does, so a backup makes up for a lead that was stuck."""
+        """Links change only when `position` does, so a backup adds what a stuck lead missed."""
         now = lead.accepted_at
         for other in self.odometers.values():
             if other is lead or now - other.accepted_at > other.stale_after:

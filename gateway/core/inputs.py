@@ -11,7 +11,8 @@ from gateway.core.specs import InputSpec, device_of
 from gateway.core.values import GOOD, Instant, Value
 
 _NO_KNOWN_CAUSE = "A reply is overdue, or the bus is too slow: `rhogate check` shows its load."
-# It ranks between Uncertain and Bad. With no better point, the meter says what is wrong with it.
+# The rank of a number that the meter cannot use: worse than Uncertain, and better than Bad.
+# If no point is better, the meter takes it, and says what is wrong with it.
 _UNUSABLE = Quality.UNCERTAIN + 0.5
 _STARTING = Reason.WAITING, Reason.RATE_UNKNOWN
 
@@ -150,7 +151,7 @@ class Input:
         """It is Uncertain if no other Good point bears it out. Of three, one may be wrong."""
         agreeing = [self.spec.agree(best.number or 0.0, other.number or 0.0) for other in good[1:]]
         if not agreeing:
-            # A point that drops out for a moment settles nothing.
+            # A disagreement is not over just because one of the points drops out for a moment.
             if max(best.at.monotonic - self._disputed_at, 0) < self.spec.agree_after:
                 return best.worsened(Reason.INPUTS_DISAGREE, self._dispute)
             return best

@@ -13,8 +13,9 @@ from gateway.core.values import GOOD, Value
 
 # In seconds. A reading that has lasted this long is no glitch. A counter may also be this late.
 LASTING = 10.0
+# In seconds. This is assumed between a counter's updates until two of its steps have been seen.
 SLOWEST_UPDATE = 1800.0
-_READINGS_TO_CONFIRM = 3
+READINGS_TO_CONFIRM = 3
 # A wild number makes two jumps, there and back. So many in a row show a wrong setting or a fault.
 _TOO_MANY_JUMPS = 4
 # The rate is a mean over the shorter time, or up to the longer one until it holds enough counts.
@@ -25,6 +26,11 @@ _SHORTEST_WINDOW = 3.0
 _MISSED_STEPS = 3
 # A counter that has not moved yet shows no flow once that must be below this share of max_flow.
 _NEXT_TO_NOTHING = 0.01
+
+
+def is_lasting(readings: int, seconds: float) -> bool:
+    """Whether a counter has behaved in one way for long enough to be believed."""
+    return readings >= READINGS_TO_CONFIRM and seconds >= LASTING
 
 
 class Odometer:
@@ -71,8 +77,7 @@ class Odometer:
 
     @property
     def is_borne_out(self) -> bool:
-        lasted = self.accepted_at - self._began
-        return self.readings >= _READINGS_TO_CONFIRM and lasted >= LASTING and not self._held
+        return is_lasting(self.readings, self.accepted_at - self._began) and not self._held
 
     @property
     def window(self) -> tuple[float, float] | None:
@@ -122,7 +127,7 @@ class Odometer:
         return Value(self.rate, sample.at, Reason.RATE_UNKNOWN, self._unknown)
 
     def _follow(self, reading: float, now: float, seconds: float) -> bool:
-        """A step that is large, or turns round, is held back until later readings bear it out."""
+        """A step that is large, or changes direction, counts only when later readings agree."""
         step, held, count = reading - self.reading, self._held, self.spec.step_at(reading)
         if rollover := self.spec.rollover:
             step = math.remainder(step, rollover)
@@ -143,7 +148,8 @@ class Odometer:
         elif step < held < 0 and self._keeps_falling(now):
             self._accept(reading, step, now, now, seconds)
         elif step == held:
-            # What it fell back by is not counted again. It may have been too high before.
+            # It stays below its last value, which may have been too high. Nothing is counted
+            # until it has passed that value again.
             self.accepted_at = now
             self._rest(now - self.moved_at, seconds)
         else:
@@ -155,7 +161,7 @@ class Odometer:
 
     def _keeps_falling(self, now: float) -> bool:
         self._falls += 1
-        return self._falls >= _READINGS_TO_CONFIRM and now - self._held_at >= LASTING
+        return is_lasting(self._falls, now - self._held_at)
 
     def _began_too_high(self, step: float, held: float, count: float) -> bool:
         """Reverse flow would go on falling. One fall soon after an outage shows a wrong start."""
@@ -212,12 +218,12 @@ class Odometer:
             return
         learned = self.least_spacing if self.least_spacing < math.inf else 0.0
         spacing = max(min(self.spacing, SLOWEST_UPDATE), learned, poll_period)
-        patience = _MISSED_STEPS * spacing
+        stopped_after = _MISSED_STEPS * spacing
         if not self._is_known:
             idle = min(idle, self.accepted_at - self._forgot_at)
             creep = _NEXT_TO_NOTHING * self._top_speed / 2
-            patience = max(patience, LASTING, self.spec.step_at(self.reading) / creep)
-        if idle >= patience:
+            stopped_after = max(stopped_after, LASTING, self.spec.step_at(self.reading) / creep)
+        if idle >= stopped_after:
             self.rate, self._is_known = 0.0, True
             self._moves.clear()
         elif self._is_known and idle > spacing + poll_period:

@@ -185,7 +185,7 @@ class Plant(Watched):
             return math.inf
         if now.monotonic >= self._nothing_due_before:
             self.catch_up()
-            # What they still publish may be older than what their inputs hold.
+            # A meter that waits for its scan to end may still publish a value that is now stale.
             self.finish_scans(now)
             self._expire_meters(now)
         return min(self._nothing_due_before, self._confirmed_until)

@@ -8,11 +8,11 @@ from gateway.core.values import Value
 STAND_INS = Reason.INPUT_HELD, Reason.INPUT_SUBSTITUTED
 _HOUR, _DAY = 3600.0, 86_400.0
 
-Span = tuple[float, float]
+Limits = tuple[float, float]
 
 
 class Seen:
-    """It need be told only when the input leaves `low` to `high`, or has another reason."""
+    """Call `take` only when the input leaves the range `low` to `high`, or its reason changes."""
 
     __slots__ = ("_day_began", "_days", "_measured_for", "_measured_since", "high", "low", "reason")
 
@@ -21,10 +21,10 @@ class Seen:
         self.reason = Reason.WAITING
         self._day_began, self._measured_for = -math.inf, 0.0
         self._measured_since: float | None = None
-        self._days: list[Span] = []
-        """The latest two on which it moved."""
+        self._days: list[Limits] = []
+        """The lowest and highest value on each of the last two days on which the input moved."""
 
-    def take(self, value: Value, reach: float, possible: Span, now: float) -> None:
+    def take(self, value: Value, reach: float, possible: Limits, now: float) -> None:
         if self._measured_since is not None:
             self._measured_for += now - self._measured_since
         number = value.number or 0.0
@@ -39,7 +39,7 @@ class Seen:
             low, high = self._days[-1]
             self._days[-1] = min(low, self.low), max(high, self.high)
 
-    def furthest_from(self, number: float, possible: Span) -> float:
+    def furthest_from(self, number: float, possible: Limits) -> float:
         """With less than an hour to go by, the true value may be any that is possible."""
-        spans = self._days if self._measured_for >= _HOUR else [possible]
-        return max(abs(end - number) for span in spans for end in span)
+        ranges = self._days if self._measured_for >= _HOUR else [possible]
+        return max(abs(end - number) for limits in ranges for end in limits)

@@ -77,7 +77,7 @@ class Poller:
             self._rest_until(now, now, catch_up=False)
 
     def scan_now(self) -> None:
-        """Out of turn, unless the next scan comes soon anyway."""
+        """Scan at once, unless the next scan comes soon anyway."""
         if self._running and self._spec.poll_every > _SOON:
             for device in self._devices:
                 device.asked_at = NEVER

@@ -243,7 +243,7 @@ class Bookkeeper(Output):
                 "Counting goes on in memory."
             )
         else:
-            # What a hung write held is old by now. The next one makes the totals Good.
+            # After a write that hung, the saved totals are old. The next write makes them Good.
             if time.monotonic() - began < self._allowing(HUNG_AFTER):
                 self._set_problem("")
         finally:

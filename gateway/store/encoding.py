@@ -76,7 +76,7 @@ class StoredAccount(NamedTuple):
 
     def account(self) -> Account:
         parts: dict[str, Any] = {
-            part: kind(*[self.numbers.get(name, 0.0) for name in _NAMES_IN[part]])
+            part: kind(*[self.numbers.get(name) or 0.0 for name in _NAMES_IN[part]])
             for part, kind in _PARTS.items()
         }
         state = _adapter(State).validate_json(self.state)

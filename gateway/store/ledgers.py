@@ -60,7 +60,7 @@ def go_on_from_copy(found: Found, accounts: dict[str, Account], utc: float) -> l
 
 
 class Ledgers:
-    """Has no disk."""
+    """It does no I/O. The bookkeeper saves the changes that it gives."""
 
     def __init__(
         self, plant: Plant, found: Found, accounts: dict[str, Account], pause: Pause = KILLED

@@ -4,6 +4,9 @@ from itertools import compress
 from operator import sub
 from typing import NamedTuple
 
+# In kg. An operator may type a mass as it is displayed, which is rounded by up to this much.
+DISPLAYED_TO = 0.05
+
 
 class Totals(NamedTuple):
     """In kg, m³ and seconds. The same type holds a reading, an increment and a difference."""

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Final
 
+from gateway.core.odometer import READINGS_TO_CONFIRM, SLOWEST_UPDATE, is_lasting
 from gateway.core.specs import CounterSpec
 
 TOLERANCE = 0.05
@@ -18,10 +19,7 @@ TOLERANCE = 0.05
 DAMPING = 10.0
 # Devices stop their counters at a low flow that they still show. This is a share of max_flow.
 _CREEP = 0.005
-# Assumed until two steps of the counter have been seen.
-_SLOWEST_UPDATE = 1800.0
 _UPDATES_REMEMBERED = 8
-_READINGS_TO_CONFIRM = 3
 _READINGS_TO_AGREE, _READINGS_TO_AGREE_AGAIN = 5, 30
 
 
@@ -91,7 +89,7 @@ class _Series:
 
     @property
     def is_borne_out(self) -> bool:
-        return _is_lasting(self.readings, self.latest.monotonic - self.began)
+        return is_lasting(self.readings, self.latest.monotonic - self.began)
 
 
 @dataclass(slots=True)
@@ -135,7 +133,7 @@ class Comparison:
 
     @property
     def is_repeated(self) -> bool:
-        return self._series.readings >= _READINGS_TO_CONFIRM
+        return self._series.readings >= READINGS_TO_CONFIRM
 
     @property
     def disagrees_now(self) -> bool:
@@ -222,7 +220,7 @@ class Comparison:
 
     @property
     def _update_allowance(self) -> float:
-        return 1.25 * self.update_interval or _SLOWEST_UPDATE
+        return 1.25 * self.update_interval or SLOWEST_UPDATE
 
     @property
     def _settling_time(self) -> float:
@@ -248,7 +246,7 @@ class Comparison:
         return abs(advance) <= (1 + TOLERANCE) * volume + creep + self._allowance(stand.peak_flow)
 
     def _resume(self, reading: float, passed: float, now: Moment) -> None:
-        """The leads go on, or a meter that often drops out would never be found out."""
+        """The leads are kept, or a wrong meter that often drops out would never be noticed."""
         self._interrupted = False
         if reading != self._stand.reading:
             self._flow_lead.volume = self._flow_lead_at_step
@@ -264,7 +262,7 @@ class Comparison:
             series.first_stray_at = now.monotonic
         # Meters show zero while they start up. One that was really reset soon leaves zero.
         was_blank = stand.reading == 0
-        if not (was_blank or _is_lasting(series.strays, now.monotonic - series.first_stray_at)):
+        if not (was_blank or is_lasting(series.strays, now.monotonic - series.first_stray_at)):
             return Finding.NOTHING
         if reading == 0:
             self._check_lead(self._flow_lead, now)
@@ -300,8 +298,11 @@ class Comparison:
         self._stand = _Stand(reading, now.monotonic, passed, self._flow, seconds)
 
     def _learn(self, advance: float, volume: float, seconds: float) -> None:
-        """The counter updates at least as often as it steps. Several counts at once were late."""
-        interval = min(seconds, self.update_interval or _SLOWEST_UPDATE)
+        """The counter updates at least as often as it steps.
+
+        A step of several counts shows that it did not update while they were flowing.
+        """
+        interval = min(seconds, self.update_interval or SLOWEST_UPDATE)
         if volume / 2 <= advance <= 2 * volume:
             self.last_step = advance
             if advance > 2.5 * self.spec.step_at(self._stand.reading):
@@ -341,7 +342,3 @@ class Comparison:
     def _begin_series(self, reading: float, passed: float, now: Moment) -> None:
         self._series = _Series(now.monotonic, now)
         self._stand = _Stand(reading, now.monotonic, passed, self._flow)
-
-
-def _is_lasting(readings: int, seconds: float) -> bool:
-    return readings >= _READINGS_TO_CONFIRM and seconds >= DAMPING

@@ -4,12 +4,10 @@ from collections.abc import Sequence
 from datetime import date
 
 from gateway.core.errors import InputError
+from gateway.core.totals.amounts import DISPLAYED_TO
 from gateway.core.totals.calendar import Calendar
 from gateway.core.totals.records import AuditEntry
 from gateway.core.totals.spans import Correction, Span
-
-# In kg. A day may be corrected to zero by its mass as it is displayed, which is rounded.
-_DISPLAYED_TO = 0.05
 
 
 def correction_of(
@@ -27,7 +25,7 @@ def correction_of(
     if not rows:
         raise _refusal(f"{meter} has no day {day}. `rhogate report` lists its days")
     old = sum(row.corrected for row in rows)
-    if old + asked.mass < -_DISPLAYED_TO:
+    if old + asked.mass < -DISPLAYED_TO:
         raise _refusal(
             f"{meter}'s day {day} has {old:.3f} kg, and cannot go below zero. "
             "Check the amount and its unit"

@@ -22,8 +22,10 @@ _LEAST_CLARITY = 4
 _USUAL_DIFFERENCE = 0.01
 # A counter that is this near to its end, as a share of its range, has wrapped and was not reset.
 SURELY_WRAPPED = 0.001
+POINT_CHANGED = "The counter's point was changed in the file."
 _MOST_OUTAGES = 100
-# In seconds. A mark is worth waiting for, so a backup counter takes it over no sooner.
+# In seconds. A backup counter takes over only after this long, because the first counter can still
+# tell what passed in an outage if it comes back.
 BACKUP_AFTER = 60.0
 
 
@@ -154,7 +156,7 @@ class Counter(OutageBook):
         self._max_flow = max_flow
         self._passed_at_mark = -mark.passed_since
         if state.source != spec.source:
-            self.start_anew("The counter's point was changed in the file.")
+            self.start_anew(POINT_CHANGED)
 
     @property
     def state(self) -> CounterState:
@@ -187,7 +189,7 @@ class Counter(OutageBook):
         finding = comparison.read(reading, ahead, now)
         # A meter that is still starting up may show zero.
         blank = reading == 0 and bool(self._marked)
-        # A mark is replaced only by a better one. A first one need not wait that long.
+        # A mark is replaced only by a reading that has lasted. The first mark may be set sooner.
         first = self._marked is None and reading != 0
         believable = comparison.is_repeated if first else comparison.is_borne_out
         if comparison.verdict is Verdict.DISAGREES:

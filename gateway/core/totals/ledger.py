@@ -302,7 +302,7 @@ class Ledger:
         self._lose_flow(cause)
 
     def hand_over(self, cause: str) -> None:
-        """Only a reading with nothing pending can be carried on from."""
+        """The other member can go on from the last reading only if nothing is undecided."""
         if self._last and (self._undecided or self._fault or self._gaps.is_open):
             self._lose_flow(cause)
 
@@ -395,7 +395,7 @@ class Ledger:
         if last is None:
             self._regain_flow(new)
         else:
-            # The longest of late, since a late reply is followed by an early one.
+            # The longest recent one, because a late reply is followed by an early one.
             self._interval = max(new.at.monotonic - last.at.monotonic, 0.9 * self._interval)
             if self._gaps.is_open:
                 self._count_volume(last, new)

@@ -5,14 +5,11 @@ from collections.abc import Callable
 from gateway.core.errors import InputError
 from gateway.core.specs import MeterSpec
 from gateway.core.totals.account import State
-from gateway.core.totals.amounts import Liquid, Totals
+from gateway.core.totals.amounts import DISPLAYED_TO, Liquid, Totals
 from gateway.core.totals.counter import Outage
 from gateway.core.totals.gaps import GapKey, GapLog
 from gateway.core.totals.open_spans import OpenSpans
 from gateway.core.totals.records import AuditEntry
-
-# In kg. MassTotal may be confirmed as it is displayed, which is rounded.
-_DISPLAYED_TO = 0.05
 
 
 class Recovery:
@@ -55,7 +52,7 @@ class Recovery:
         """Raise or confirm MassTotal. Raise InputError if that would lower it."""
         present, restored = self._spans.totals.mass, self.restored_mass
         # Flow goes on while the operator types, so any figure since the restore confirms it.
-        if mass < (present if restored is None else restored) - _DISPLAYED_TO:
+        if mass < (present if restored is None else restored) - DISPLAYED_TO:
             raise InputError(
                 f"{meter}'s MassTotal is {present:.3f} kg, and is never lowered. "
                 "Nothing was changed. Check the amount and its unit, and give at least that."

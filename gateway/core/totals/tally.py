@@ -12,6 +12,7 @@ from gateway.core.odometer import LASTING, SLOWEST_UPDATE, Odometer
 from gateway.core.specs import MeterSpec
 from gateway.core.totals.counter import (
     BACKUP_AFTER,
+    POINT_CHANGED,
     SURELY_WRAPPED,
     CounterState,
     Mark,
@@ -42,7 +43,7 @@ class Tally(OutageBook):
     def configure(self, spec: MeterSpec) -> None:
         self._max_flow = spec.max_flow
         if all(counter.source != self._source for counter in spec.counters.values()):
-            self.start_anew("The counter's point was changed in the file.")
+            self.start_anew(POINT_CHANGED)
 
     @property
     def state(self) -> CounterState:
