@@ -2,7 +2,8 @@
 
 import hashlib
 import math
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, lru_cache
 from itertools import product
 
 import numpy as np
@@ -42,6 +43,12 @@ _BELOW_VAPOUR_PRESSURE = (
     "The pressure is below the vapour pressure, so the line may hold gas and the mass flow may be "
     "far too high. Raise the pressure, or check its transmitter and whether its unit is gauge.",
 )
+
+
+@lru_cache(maxsize=4096)
+def _remembered(work_out: Callable[[float, None, None], Density], temperature: float) -> Density:
+    """Many transmitters send whole tenths or hundredths of a degree, so temperatures recur."""
+    return work_out(temperature, None, None)
 
 
 class Model:
@@ -117,6 +124,13 @@ class Model:
 
     def density(
         self, temperature: float, pressure: float | None, concentration: float | None = None
+    ) -> Density:
+        if pressure is None and concentration is None:
+            return _remembered(self._work_out, temperature)
+        return self._work_out(temperature, pressure, concentration)
+
+    def _work_out(
+        self, temperature: float, pressure: float | None, concentration: float | None
     ) -> Density:
         coldest, hottest = self.temperature_range
         if not coldest <= temperature <= hottest:

@@ -25,6 +25,17 @@ function density(temperature) {
   return sum;
 }
 
+// As rhogate does.
+const densities = new Map();
+function rememberedDensity(temperature) {
+  let rho = densities.get(temperature);
+  if (rho === undefined) {
+    if (densities.size === 4096) densities.clear();
+    densities.set(temperature, (rho = density(temperature)));
+  }
+  return rho;
+}
+
 // Filling in an empty Variant skips the checks and conversions of its constructor.
 function publish(node, value, stamp) {
   const variant = new ua.Variant(null);
@@ -46,7 +57,8 @@ async function poll(port, meters) {
     if (error) throw error;
     flow = reply.buffer.readFloatBE();
     stamp = new Date();
-    bus.writeFC3(2 * index + 2, 0, 1, takeTemperature);
+    if (plan.float_temperature) bus.writeFC3(2 * index + 2, 10, 2, takeTemperature);
+    else bus.writeFC3(2 * index + 2, 0, 1, takeTemperature);
   }
 
   function takeTemperature(error, reply) {
@@ -55,8 +67,9 @@ async function poll(port, meters) {
     index = (index + 1) % meters.length;
     if (index) askFlow();
     else setTimeout(askFlow, plan.period_ms - (Date.now() % plan.period_ms) + 1);
-    const temperature = reply.buffer.readInt16BE() / 100;
-    const rho = density(temperature);
+    const { buffer } = reply;
+    const temperature = plan.float_temperature ? buffer.readFloatBE() : buffer.readInt16BE() / 100;
+    const rho = rememberedDensity(temperature);
     meter.total += (flow * rho * plan.period_ms) / 3.6e6;
     const { nodes } = meter;
     publish(nodes[0], flow * rho, stamp);

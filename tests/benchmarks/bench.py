@@ -18,6 +18,7 @@ SCENARIOS = {
     "main": (Encrypted(), ("rhogate", "node")),
     "own": (Encrypted(meters_per_bus=1), ("rhogate", "node")),
     "10000": (Encrypted(meters=10_000), ("rhogate",)),
+    "floats": (Encrypted(float_temperature=True), ("rhogate", "node")),
     "clients": (Encrypted(clients=3), ("rhogate", "node")),
     "fast": (Encrypted(meters=100, period_ms=100), ("rhogate", "node")),
     "page": (Encrypted(page=True), ("rhogate",)),

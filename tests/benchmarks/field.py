@@ -30,7 +30,7 @@ class Bus(asyncio.Protocol):
 
     def data_received(self, data):
         for ids, unit, function, address, count in REQUEST.iter_unpack(data):
-            registers = self.flow(address, count) if unit % 2 else self.temperature(unit)
+            registers = self.flow(address, count) if unit % 2 else self.temperature(unit, address)
             size = len(registers)
             self.send(ids + bytes((0, 3 + size, unit, function, size)) + registers)
 
@@ -43,7 +43,9 @@ class Bus(asyncio.Protocol):
         flow = 10 + now % 100 / 10
         return struct.pack(">ff", flow, 600 + flow) if count > 2 else struct.pack(">f", flow)
 
-    def temperature(self, unit):
+    def temperature(self, unit, address):
+        if address:
+            return struct.pack(">f", 10 + time.time() * 1000 % 20)
         self.replies[unit] += 1
         return struct.pack(">h", 1000 + 37 * unit + self.replies[unit] % 500)
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 TAGS = ("MassFlow", "VolumeFlow", "Temperature", "Density", "MassTotal")
 _FLOAT = "type: float32, byte_order: ABCD"
+_HUNDREDTHS = "register: 40001, type: int16, scale: 0.01"
 # For each kind of meter: its flowmeter's points, and its own settings.
 KINDS = {
     "volume_flow": (f"flow: {{register: 30001, {_FLOAT}, unit: m3/h}}", ""),
@@ -32,14 +33,17 @@ class Workload:
     page: bool = False
     kind: str = "volume_flow"
     meters_per_bus: int = 20
+    float_temperature: bool = False
+    """Then no temperature comes twice. Otherwise they are whole hundredths of a degree."""
 
     def __str__(self):
         clients = "1 client" if self.clients == 1 else f"{self.clients} clients"
         secure = ", encrypted" if self.encrypted else ""
         meters = "1 meter" if self.meters == 1 else f"{self.meters:,} meters"
         page = ", status page open" if self.page else ""
+        floats = ", float temperatures" if self.float_temperature else ""
         buses = "1 bus" if len(self.buses) == 1 else f"{len(self.buses):,} buses"
-        return f"{meters} on {buses}, {self.period_ms} ms, {clients}{secure}{page}"
+        return f"{meters} on {buses}, {self.period_ms} ms, {clients}{secure}{page}{floats}"
 
     @property
     def names(self):
@@ -54,12 +58,17 @@ class Workload:
     def yaml(self, bus_ports, port, web_port):
         buses, meters = ["buses:"], ["meters:"]
         points, settings = KINDS[self.kind]
+        temperature = f"register: 40011, {_FLOAT}" if self.float_temperature else _HUNDREDTHS
         for bus_port, names in zip(bus_ports, self.buses, strict=True):
             buses.append(_BUS.format(port=bus_port, period=self.period_ms))
             for index, name in enumerate(names):
                 buses.append(
                     _DEVICES.format(
-                        name=name, points=points, flow=2 * index + 1, temp=2 * index + 2
+                        name=name,
+                        points=points,
+                        temperature=temperature,
+                        flow=2 * index + 1,
+                        temp=2 * index + 2,
                     )
                 )
                 own = settings.replace("{name}", name)
@@ -83,7 +92,7 @@ _DEVICES = """\
       {name}-TT:
         unit_id: {temp}
         points:
-          temp: {{register: 40001, type: int16, scale: 0.01, unit: degC}}"""
+          temp: {{{temperature}, unit: degC}}"""
 _METER = """\
   {name}:
     {kind}: {name}-FT.flow

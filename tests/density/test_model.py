@@ -96,3 +96,10 @@ def test_the_uncertainty_is_the_sources_and_grows_on_the_fallback(name):
     )
     assert inside.uncertainty == pytest.approx(0.001, rel=0.01)
     assert inside.uncertainty < outside.uncertainty < 0.0051
+
+
+def test_a_remembered_density_is_that_of_the_same_model_and_temperature():
+    for temperature in (10.0, 10.01, 10.0):
+        for fluid in (AMMONIA, FLUIDS["propane"], FLUIDS["water"]):
+            # A concentration that the model does not take keeps the answer out of the memory.
+            assert fluid.density(temperature, None) == fluid.density(temperature, None, 0.0)
