@@ -24,7 +24,9 @@ def judge_books(judge, state_dir, calendar, tickets, served):
             gaps = [gap for gap in reader.gaps(name, account, 0, math.inf) if gap.end]
             judge.counts["gaps"] += len(gaps)
             judge.counts["gaps weighed later"] += sum(bool(gap.recovered_mass) for gap in gaps)
-            expected[meter] = _expected_total(truth, meter, gaps)
+            expected[meter] = truth.mass(meter, truth.start, truth.end) - _lost_in(
+                truth, meter, gaps
+            )
             errors.append(abs(account.totals.mass / expected[meter] - 1) * 1e6)
             _judge_total(judge, "saved totals", meter, account.totals.mass, expected)
             if kind_of(meter) == "volume_counter":
@@ -46,14 +48,15 @@ def judge_books(judge, state_dir, calendar, tickets, served):
     ]
 
 
-def _expected_total(truth, meter, gaps):
-    """Of a gap's mass, only that of the volume which was read or counted in it is expected."""
-    mass = truth.value(meter, "MassTotal", truth.end)
-    if kind_of(meter) != "volume_counter":
-        for gap in gaps:
-            density = sum(truth.value(meter, "Density", at) for at in (gap.start, gap.end)) / 2
-            mass -= truth.mass(meter, gap.start, gap.end) - gap.volume * density
-    return mass
+def _lost_in(truth, meter, gaps):
+    """Of a gap's mass, only that of the volume which was read or counted in it is booked."""
+    if kind_of(meter) == "volume_counter":
+        return 0
+    return sum(
+        truth.mass(meter, gap.start, gap.end)
+        - gap.volume * sum(truth.value(meter, "Density", at) for at in (gap.start, gap.end)) / 2
+        for gap in gaps
+    )
 
 
 def _judge_total(judge, check, owner, total, expected, rounded_by=0):
@@ -67,19 +70,28 @@ def _judge_total(judge, check, owner, total, expected, rounded_by=0):
 
 
 def _judge_spans(judge, check, meter, spans, gaps, total):
-    """A span may lack what flowed in its gaps. A Good one may lack no more than it promises."""
     truth, name = judge.truth, name_of(meter)
     in_all = sum(span.corrected for span in spans)
     judge.expect(check, math.isclose(in_all, total, rel_tol=1e-9), name, "sum", in_all, total)
     for span in spans:
-        # What a counter gained in a gap goes whole to the batch in which the gap began.
-        seconds = sum(g.end - g.start for g in gaps if g.start <= span.end and g.end >= span.start)
-        if not span.doubt:
-            seconds = min(seconds, TOLERANCE * (span.end - span.start))
-        limit = (seconds + STALE_AFTER) * truth.highest_kg_a_second(meter)
         true = truth.mass(meter, span.start, span.end)
-        mass = span.corrected if span.doubt else span.amounts.mass
-        judge.expect(check, abs(mass - true) <= limit, name, span.number, mass, true, limit)
+        touching = {gap for gap in gaps if gap.start <= span.end and gap.end >= span.start}
+        # Counters share what they gained among gaps, which may lie in several spans.
+        inside = {
+            gap
+            for gap in touching
+            if span.start <= gap.start
+            and gap.end <= span.end
+            and kind_of(meter) != "volume_counter"
+        }
+        unclear = sum(gap.end - gap.start for gap in touching - inside)
+        comparisons = [(span.corrected, true - _lost_in(truth, meter, inside), unclear)]
+        if not span.doubt:
+            comparisons.append((span.amounts.mass, true, TOLERANCE * (span.end - span.start)))
+        for mass, expected, seconds in comparisons:
+            limit = (seconds + STALE_AFTER) * truth.highest_kg_a_second(meter)
+            is_right = abs(mass - expected) <= limit
+            judge.expect(check, is_right, name, span.number, mass, expected, limit)
 
 
 def _judge_labels(judge, meter, batches, tickets):

@@ -12,10 +12,10 @@ from gateway.density.load import load_fluid
 KINDS = "volume_flow", "volume_counter", "dp", "mass_flow"
 METERS, ON_MODBUS, WITH_BACKUPS = range(56), range(48), range(4)
 BALANCES = {
-    "Unit": {0: 1, 21: 1, 6: -1, 11: -1},
+    "Unit": {0: 1, 20: 1, 6: -1, 11: -1},
     "Site": {48: 1, 30: 1, 53: -1, 55: -1},
 }
-"""Each member's sign."""
+"""Each member's sign. Only Site has a counter, whose rate is rough."""
 PULSES_IN_M3 = 10**6
 RAMP = 20
 _STEPS_A_SECOND = 10
