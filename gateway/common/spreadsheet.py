@@ -36,7 +36,8 @@ def csv_lines(rows: Sequence[Row]) -> str:
 def _fields(column: Sequence[object]) -> Iterable[str]:
     if column[0] == column[-1] and column.count(column[0]) == len(column):
         return repeat(_field(column[0]), len(column))
-    if type(column[0]) is float:
+    # Measured numbers never come again, so they are kept out of the cache.
+    if type(column[0]) is float or column[0] is None:
         return [repr(cell) if type(cell) is float else _field(cell) for cell in column]
     return map(_field, column)
 

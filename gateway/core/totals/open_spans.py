@@ -60,8 +60,8 @@ class OpenSpans:
         self._calendar = calendar
         self._record = record
         self._seconds_behind: dict[SpanKind, float] = defaultdict(float)
-        self._recent_batches: tuple[Span, ...] = ()
-        """For a doubt that arises after they have closed."""
+        self._recent_batches: tuple[tuple[float, float], ...] = ()
+        """The start and the Good mass of each, for a doubt that arises after it has closed."""
         self._set(periods)
 
     def add(self, increment: Totals, since: Instant, to: Instant, *, seen: bool = True) -> None:
@@ -166,7 +166,8 @@ class OpenSpans:
         closed = batch.so_far(self.totals, utc, closed=True)
         closed = closed._replace(label=label, operator=blanked(operator))
         self._record(closed)
-        self._recent_batches = (*self._recent_batches[-_BATCHES_REMEMBERED:], closed)
+        good = closed.amounts.mass - closed.amounts.uncertain_mass
+        self._recent_batches = (*self._recent_batches[-_BATCHES_REMEMBERED:], (closed.start, good))
         self._blamed = None
         self.batch = batch._replace(
             start=utc,
@@ -235,15 +236,11 @@ class OpenSpans:
         self.totals = self.totals.plus(increment)
 
     def _doubt_batches(self, mass: float, since: float) -> Iterable[Adjustment]:
-        for batch in reversed(self._recent_batches):
-            good = batch.amounts.mass - batch.amounts.uncertain_mass
-            part = (
-                mass
-                if batch.start <= since or batch is self._recent_batches[0]
-                else min(mass, good)
-            )
+        for start, good in reversed(self._recent_batches):
+            takes_the_rest = start <= since or start == self._recent_batches[0][0]
+            part = mass if takes_the_rest else min(mass, good)
             if part > 0:
-                yield Adjustment(batch.kind, batch.start, batch.start, Totals(uncertain_mass=part))
+                yield Adjustment(SpanKind.BATCH, start, start, Totals(uncertain_mass=part))
             mass -= part
 
     def _doubt_stepped(self, seconds: float) -> None:
