@@ -92,7 +92,7 @@ def _status_page(
         connected_clients=server.connected_clients,
         rejected_clients=server.rejected_clients,
         refused_clients=server.refused_clients,
-        recent_spans=books.recent_spans,
+        recent_spans=books.lookups.recent_spans,
         books=books.lookups,
         node_ids=node_ids,
         wiring=lambda point: described(site().points[point]),

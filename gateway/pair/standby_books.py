@@ -132,7 +132,7 @@ class StandbyBooks(Bookkeeper):
             if was_following:
                 self._store.write_exactly()
             self._store.close()
-            found = find(self._folder, thorough=False, just_written=True)
+            found = find(self._folder, thorough=False, unchecked=True)
             if not are_journals_expected:
                 found.lost_journals = []
             return found, accounts_of(self._folder, found, self._plant.calendar)

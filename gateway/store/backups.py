@@ -8,8 +8,13 @@ import sqlite3
 from gateway.common.sqlite_errors import is_damage
 from gateway.core.errors import RunError
 from gateway.store import schema
-from gateway.store.finding import CHECKED_WHOLE_UP_TO
-from gateway.store.folder import Identity, StateFolder, drafting_database, identity_of
+from gateway.store.folder import (
+    CHECKED_WHOLE_UP_TO,
+    Identity,
+    StateFolder,
+    drafting_database,
+    identity_of,
+)
 from gateway.store.opening import reading
 from gateway.store.reader import Reader
 from gateway.store.store import Store
@@ -95,9 +100,10 @@ class Backups:
         least = self._store.position.holds_after
         if shutil.disk_usage(folder.path).free < size + _ROOM_FOR_SAVING:
             raise OSError(errno.ENOSPC, "the disk has no room for a copy")
-        with drafting_database(folder.backup) as draft:
+        with drafting_database(folder.backup) as (draft, flush):
             with reading(folder.database) as reader:
-                reader.copy_to(draft)
+                # One flush of gigabytes could keep the journals' flushes waiting on a slow disk.
+                reader.copy_to(draft, flush)
             draft.execute("PRAGMA journal_mode = DELETE")
             draft.execute("INSERT INTO backup VALUES (?)", (utc,))
             copy = Reader(draft)

@@ -80,7 +80,7 @@ class Database:
 
     def replace(self, fill: Fill, least_serial: int) -> tuple[int, str]:
         """Return the new file's last serial, and the folder in which the old files are kept."""
-        with drafting_database(self._folder.database) as draft:
+        with drafting_database(self._folder.database) as (draft, _):
             fill(draft)
             schema.migrate(draft)
             serial = Reader(draft).progress()[0]

@@ -12,12 +12,11 @@ from gateway.core.totals.account import Account
 from gateway.core.totals.membership import Membership
 from gateway.core.totals.records import Rename, Setting
 from gateway.store.encoding import Numbered, StoredAccount, unpack_records
-from gateway.store.folder import StateFolder
+from gateway.store.folder import CHECKED_WHOLE_UP_TO, StateFolder
 from gateway.store.journal import LARGEST_ROUNDING, JournalCopy, Page, Position, read_journal
 from gateway.store.opening import reading, wal_of
 
-# Of a larger file only the totals are checked at the start. Each backup checks its other pages.
-CHECKED_WHOLE_UP_TO = 50_000_000
+_MISSING = "it is missing"
 
 
 @dataclass
@@ -56,15 +55,15 @@ class _Copy(NamedTuple):
     memberships: dict[str, Membership]
 
 
-def find(folder: StateFolder, *, thorough: bool, just_written: bool = False) -> Found:
+def find(folder: StateFolder, *, thorough: bool, unchecked: bool = False) -> Found:
     """Raise RunError if there are files of totals, but none that can be used.
 
-    `thorough` also checks each closed span against its checksum. `just_written` checks nothing.
+    `thorough` also checks each closed span against its checksum. `unchecked` reads only the totals.
     """
     if not folder.files_of_totals:
         return Found(database_fault=_MISSING)
     # The database first, since a running gateway writes it last.
-    database, fault = _read(folder.database, thorough, just_written)
+    database, fault = _read(folder.database, thorough, unchecked)
     journals = {path: read_journal(path) for path in folder.journals}
     journal = max(filter(None, journals.values()), key=lambda j: j.position.save, default=None)
     base = database
@@ -117,9 +116,6 @@ def _bring_up_to(journal: JournalCopy, found: Found) -> None:
         if meter not in found.stored or account.mass + slack >= found.stored[meter].mass:
             found.stored[meter] = account
             found.restored.discard(meter)
-
-
-_MISSING = "it is missing"
 
 
 def _read(path: Path, thorough: bool, unchecked: bool = False) -> tuple[_Copy | None, str]:

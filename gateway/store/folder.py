@@ -4,9 +4,10 @@ import logging
 import os
 import sqlite3
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -20,6 +21,8 @@ from gateway.store.opening import index_of, wal_of
 
 log = logging.getLogger(__name__)
 
+# Of a larger database only the totals are checked at the start. Each backup checks its other pages.
+CHECKED_WHOLE_UP_TO = 50_000_000
 # The second is what 0.1.0 left behind when it was killed during a backup.
 _DRAFTS = files.DRAFT_PREFIX, "totals-draft-"
 
@@ -124,8 +127,9 @@ class StateFolder:
         except (sqlite3.Error, OSError) as error:
             if is_damage(error):
                 raise RunError(
-                    f"{self.database} is damaged: {error}. Restart the gateway, which repairs it "
-                    "from the backup and the journals."
+                    f"{self.database} is damaged: {error}. The gateway repairs it when it next "
+                    f"makes a backup, within three days. A file of up to "
+                    f"{CHECKED_WHOLE_UP_TO / 1e6:.0f} MB is repaired at once by a restart."
                 ) from None
             remedy = (
                 "Check that the disk has room, and that this user may use the folder and the "
@@ -141,13 +145,14 @@ class StateFolder:
 
 
 @contextmanager
-def drafting_database(target: Path) -> Iterator[sqlite3.Connection]:
+def drafting_database(target: Path) -> Iterator[tuple[sqlite3.Connection, Callable[[], None]]]:
+    """Give an empty database, and a function that flushes what has been written to its file."""
     with (
         files.drafting(target, files.FOR_GROUP) as draft,
         closing(sqlite3.connect(draft.name, isolation_level=None)) as connection,
     ):
         connection.executescript(schema.USE_OF_MEMORY)
-        yield connection
+        yield connection, partial(os.fdatasync, draft.fileno())
 
 
 def utc_text(utc: float) -> str:

@@ -37,7 +37,7 @@ def viewing(state_dir: Path) -> Iterator[tuple[Reader, Found]]:
     folder = _existing(state_dir)
     with folder.explaining():
         found = find(folder, thorough=False)
-        with _history(folder, found) as reader:
+        with _reading_records(folder, found) as reader:
             yield reader, found
 
 
@@ -45,7 +45,7 @@ def accounts_of(folder: StateFolder, found: Found, calendar: Calendar) -> dict[s
     """Every account, ready to count on."""
     accounts = {meter: found.account(meter) for meter in found.stored}
     if old := [meter for meter, account in accounts.items() if account.lacks_month]:
-        with _history(folder, found) as reader:
+        with _reading_records(folder, found) as reader:
             accounts |= {m: reader.with_month(m, accounts[m], calendar) for m in old}
     return accounts
 
@@ -53,7 +53,7 @@ def accounts_of(folder: StateFolder, found: Found, calendar: Calendar) -> dict[s
 def points_read(state_dir: Path) -> dict[str, tuple[str, ...]]:
     """`MeterSpec.reads` of each stored meter. Empty if this user cannot read the totals."""
     try:
-        found = find(StateFolder(state_dir), thorough=False)
+        found = find(StateFolder(state_dir), thorough=False, unchecked=True)
     except (sqlite3.Error, OSError, RunError):
         return {}
     return {meter: account.reads for meter, account in found.stored.items()}
@@ -99,7 +99,7 @@ def _change_ledger(
                 raise InputError(f"{spec.name} has no totals yet. Start the gateway once, first.")
             accounts = accounts_of(folder, found, calendar)
             ledger = Ledger(spec, calendar, accounts[spec.name], now)
-            with _history(folder, found) as reader:
+            with _reading_records(folder, found) as reader:
                 entry = change(ledger, reader)
             restored = go_on_from_copy(found, accounts, now.utc)
             records = [(spec.name, record) for record in (*restored, *ledger.records, entry)]
@@ -114,7 +114,8 @@ def _change_ledger(
 
 
 @contextmanager
-def _history(folder: StateFolder, found: Found) -> Iterator[Reader]:
+def _reading_records(folder: StateFolder, found: Found) -> Iterator[Reader]:
+    """From the database, or from a repaired copy if it lacks any."""
     # What etcd has not confirmed may yet be dropped, and its ticket numbers be given again.
     is_whole = not found.unwritten or found.position.pair.needs_etcd
     if not found.database_fault and (is_whole or _catches_up(folder, found)):
@@ -123,7 +124,7 @@ def _history(folder: StateFolder, found: Found) -> Iterator[Reader]:
         return
     with TemporaryDirectory() as scratch:
         copy = StateFolder(Path(scratch))
-        _copy_history(folder, copy, found)
+        _copy_records(folder, copy, found)
         # A store changes these lists.
         own = replace(found, pages=[*found.pages], unwritten=[*found.unwritten])
         accounts = {meter: found.account(meter) for meter in found.stored}
@@ -162,7 +163,7 @@ def _catches_up(folder: StateFolder, found: Found) -> bool:
         return reader.progress()[0] >= found.position.serial
 
 
-def _copy_history(folder: StateFolder, copy: StateFolder, found: Found) -> None:
+def _copy_records(folder: StateFolder, copy: StateFolder, found: Found) -> None:
     if not found.database_fault:
         with reading(folder.database) as reader, closing(sqlite3.connect(copy.database)) as target:
             reader.copy_to(target)

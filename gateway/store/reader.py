@@ -3,7 +3,7 @@
 import math
 import sqlite3
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date
 from functools import cached_property
 from operator import attrgetter
@@ -21,6 +21,7 @@ from gateway.store.encoding import StoredAccount, unpack_membership
 
 _OF_ONE_KIND = "meter = :meter AND kind = :kind"
 ROWS_IN_PAGE = 1000
+_PAGES_COPIED_AT_ONCE = 1000
 _DAY = 86_400.0
 _OVER_A_MONTH = 32 * _DAY
 _start_of = attrgetter("start")
@@ -50,8 +51,13 @@ class Reader:
         if not all(map(span_rows.is_whole, rows)):
             raise sqlite3.DatabaseError("a closed period does not match its checksum")
 
-    def copy_to(self, target: sqlite3.Connection) -> None:
-        self._connection.backup(target)
+    def copy_to(self, target: sqlite3.Connection, flush: Callable[[], None] | None = None) -> None:
+        """The database as it is now. `flush` is called after every few megabytes."""
+        progress = (lambda *_: flush()) if flush else None
+        with self._connection:
+            # Without a transaction, each write of the daemon would make the copy start again.
+            self._connection.executescript("BEGIN; SELECT 1 FROM sqlite_schema")
+            self._connection.backup(target, pages=_PAGES_COPIED_AT_ONCE, progress=progress)
 
     def accounts(self) -> dict[str, StoredAccount]:
         if self.version == 1:

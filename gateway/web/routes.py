@@ -14,6 +14,7 @@ from gateway.common.span_table import spans_csv
 from gateway.core.meter import Meter
 from gateway.core.owners import meter_owner
 from gateway.core.plant import Plant
+from gateway.core.totals.spans import SpanKind
 from gateway.core.values import Instant
 from gateway.web import documents
 from gateway.web.answers import (
@@ -133,14 +134,16 @@ class Routes:
 
     async def _periods(self, request: web.Request) -> web.Response:
         spec = self._meter(request).spec
-        periods = await self._sources.recent_spans(spec.name, PERIODS_SHOWN)
+        periods = await self._sources.recent_spans(spec.name, PERIODS_SHOWN, SpanKind)
         rows = [documents.span_row(period, spec.total_unit, self._plant) for period in periods]
         return response(to_json(rows), JSON)
 
     async def _periods_csv(self, request: web.Request) -> web.Response:
         meter, kind = self._meter(request), span_kind(request)
         name = meter.name
-        periods = await self._sources.recent_spans(name, PERIODS_IN_CSV)
+        periods = await self._sources.recent_spans(
+            name, PERIODS_IN_CSV, [kind] if kind else SpanKind
+        )
         if kind:
             # As on the page: the open one, and then the closed ones.
             periods = [s for s in (*documents.spans_so_far(meter), *periods) if s.kind is kind]

@@ -1,6 +1,6 @@
 """What the page shows that the plant does not hold."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from gateway.common.books import Books
@@ -10,7 +10,7 @@ from gateway.common.history import History
 from gateway.common.masters import ModbusService
 from gateway.core.owners import Owner
 from gateway.core.signal import Signal
-from gateway.core.totals.spans import Span
+from gateway.core.totals.spans import Span, SpanKind
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,8 +18,8 @@ class Sources:
     connected_clients: Callable[[], Sequence[ConnectedClient]]
     rejected_clients: Callable[[], Sequence[RejectedClient]]
     refused_clients: Callable[[], Sequence[RefusedClient]]
-    recent_spans: Callable[[str, int], Awaitable[list[Span]]]
-    """A meter's closed periods and batches, newest first, given how many of each kind."""
+    recent_spans: Callable[[str, int, Iterable[SpanKind]], Awaitable[list[Span]]]
+    """A meter's closed periods and batches, newest first, given how many of which kinds."""
     books: Books
     node_ids: Callable[[Owner], dict[str, str]]
     """By tag name."""

@@ -1,14 +1,17 @@
 """With years of records behind it, a question costs no more, and long answers come in pages."""
 
 import math
+import sqlite3
 import tracemalloc
 from collections import deque
+from contextlib import closing
 
 import pytest
 
 from gateway.core.totals.spans import SpanKind
 from gateway.store import reader as reader_module
 from gateway.store.offline import viewing
+from gateway.store.opening import reading
 from gateway.store.queries import Queries
 from tests.benchmarks.old_folders import FIRST_METER, LAST_MONTH, old_site
 from tests.store.folders import sql
@@ -88,3 +91,23 @@ def test_a_gap_is_listed_on_each_day_that_it_touches(tmp_path, monkeypatch):
     with viewing(state) as (reader, found):
         gaps = reader.gaps(FIRST_METER, found.account(FIRST_METER), CHRISTMAS, CHRISTMAS + 1)
     assert [gap.cause for gap in gaps] == ["50", "40", "1"]
+
+
+def test_a_copy_in_steps_is_of_one_moment_and_ends_while_the_gateway_writes(tmp_path, monkeypatch):
+    be_patient_with_the_disk(monkeypatch)
+    monkeypatch.setattr(reader_module, "_PAGES_COPIED_AT_ONCE", 5)
+    database, steps = old_site(tmp_path, 1, 1).state_dir / "totals.db", []
+    with (
+        closing(sqlite3.connect(database, isolation_level=None)) as writer,
+        closing(sqlite3.connect(":memory:")) as copy,
+    ):
+
+        def write():
+            steps.append(writer.execute("INSERT INTO backup VALUES (1)"))
+            assert len(steps) < 100
+
+        write()
+        with reading(database) as reader:
+            reader.copy_to(copy, write)
+        assert len(steps) > 3
+        assert copy.execute("SELECT count(*) FROM backup").fetchall() == [(1,)]

@@ -92,10 +92,10 @@ class Rig:
         )
         return StatusPage(self.listen, self.plant, sources)
 
-    async def recent_spans(self, meter, limit):
+    async def recent_spans(self, meter, limit, kinds):
         if isinstance(self.periods, Exception):
             raise self.periods
-        return self.periods[:limit]
+        return [period for period in self.periods if period.kind in kinds][:limit]
 
     def feed(self, n, flow=10.0, temperature=20.0, at=None):
         self.history.tick()

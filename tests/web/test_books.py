@@ -41,7 +41,7 @@ async def yard(tmp_path, monkeypatch):
             connected_clients=list,
             rejected_clients=list,
             refused_clients=list,
-            recent_spans=books.recent_spans,
+            recent_spans=books.lookups.recent_spans,
             books=books.lookups,
             node_ids=node_ids,
             wiring=str,

@@ -67,7 +67,7 @@ async def test_a_busy_port_is_named_with_a_remedy(rig):
 async def test_leaving_waits_for_no_request_and_leaves_no_task(rig):
     asked = asyncio.Event()
 
-    async def never(meter, limit):
+    async def never(meter, limit, kinds):
         asked.set()
         await asyncio.Event().wait()
 
