@@ -79,19 +79,19 @@ def report(
     times = times_asked(first, last, month, calendar, time.time(), short="minutes" in sections)
     first_day = times.first_day
 
-    with viewing(site.state_dir) as (reader, stored):
-        found = Report(reader, stored, site, times, meters)
+    with viewing(site.state_dir) as (reader, found):
+        tables = Report(reader, found, site, times, meters)
         if as_html:
-            _write([_page(site, first_day, found.statements(first_day))])
+            _write([_page(site, first_day, tables.statements(first_day))])
         elif month and not sections:
-            rows = month_rows(found.statements(first_day))
+            rows = month_rows(tables.statements(first_day))
             title = f"Monthly report {first_day:%Y-%m} ({calendar.timezone})"
             _write(csv_pieces(rows)) if as_csv else _print(title, rows)
         elif as_csv:
-            _write(csv_pieces(found.one_table(sections or ("days",))))
+            _write(csv_pieces(tables.one_table(sections or ("days",))))
         else:
             for section in dict.fromkeys(sections or _USUAL_SECTIONS):
-                _print(f"{section.title()}, {times.title}", found.table(section))
+                _print(f"{section.title()}, {times.title}", tables.table(section))
 
 
 def _page(site: "Site", month: date, statements: "list[Statement]") -> str:

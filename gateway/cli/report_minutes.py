@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from gateway.cli.report_times import Times
-from gateway.common.history import MINUTE_COLUMNS, Row, in_ms
+from gateway.common.history import MINUTE_COLUMNS, in_ms
+from gateway.common.spreadsheet import Row
 from gateway.config.site import Site
 from gateway.core.errors import InputError
 from gateway.history.files import Files

@@ -3,7 +3,6 @@
 import unicodedata
 from collections.abc import Iterator, Sequence
 from datetime import date
-from functools import cache
 
 from gateway.cli.report_minutes import minutes_table
 from gateway.cli.report_times import Times
@@ -11,6 +10,7 @@ from gateway.common.span_table import SPAN_COLUMNS, local_time, span_rows, utc_o
 from gateway.config.problems import suggest
 from gateway.config.site import Site
 from gateway.core.errors import InputError
+from gateway.core.totals.records import AuditEntry
 from gateway.core.totals.spans import SpanKind
 from gateway.core.totals.statement import Statement
 from gateway.store.finding import Found
@@ -36,7 +36,6 @@ class Report:
         self, reader: Reader, found: Found, site: Site, times: Times, meters: Sequence[str]
     ) -> None:
         self._reader = reader
-        self._account = cache(found.account)
         self._site, self._times = site, times
         self._calendar = calendar = site.calendar
         self._range = times.start, times.end
@@ -77,7 +76,7 @@ class Report:
         start, end = self._range
         for name in self._names:
             for kind in kinds:
-                # A week seldom holds the start of a month, so the month of its start is given.
+                # A month is given if any of it is asked for, not only if it starts then.
                 first = (
                     self._calendar.period_at(kind, start)[0] if kind is SpanKind.MONTH else start
                 )
@@ -97,7 +96,7 @@ class Report:
             "indicated (m3)",
         )
         for meter in self._meters:
-            for gap in self._reader.each_gap(meter, self._account(meter), *self._range):
+            for gap in self._queries.gaps(meter, *self._range):
                 yield (
                     meter,
                     local_time(gap.start, calendar),
@@ -111,15 +110,24 @@ class Report:
 
     def _audit(self) -> Table:
         yield "time", OFFSET, "event", "subject", "who", "old", "new", "detail"
-        # What concerns the whole gateway, a bus or a device may concern any meter.
         names = set(self._chosen)
         for former, later in reversed(self._reader.renames()):
-            names |= {former} if later in names else set()
-        own = tuple(f"{group}{name}." for name in names for group in _GROUPS)
-        for at, event, subject, detail, who, old, new in self._reader.audit(*self._range):
-            if own and subject and subject not in names:
-                of_other = subject.startswith(_GROUPS) and not subject.startswith(own)
-                if event != "setting changed" or of_other:
-                    continue
+            if later in names:
+                names.add(former)
+        for entry in self._reader.audit(*self._range):
+            if names and not _may_concern(entry, names):
+                continue
+            at, event, subject, detail, who, old, new = entry
             when = local_time(at, self._calendar), utc_offset(at, self._calendar)
             yield *when, event, subject, who, old, new, detail
+
+
+def _may_concern(entry: AuditEntry, names: set[str]) -> bool:
+    """What concerns the whole gateway, a bus or a device may concern any meter."""
+    subject = entry.subject
+    if not subject or subject in names:
+        return True
+    if entry.event != "setting changed":
+        return False
+    own = tuple(f"{group}{name}." for name in names for group in _GROUPS)
+    return subject.startswith(own) or not subject.startswith(_GROUPS)

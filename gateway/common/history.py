@@ -6,13 +6,13 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from gateway.common.spreadsheet import Row
 from gateway.core.owners import Owner, OwnerKind
 from gateway.core.reasons import Quality, Reason
 from gateway.core.tags import Kind, Tag
 
 Integers = NDArray[np.int64]
 Numbers = NDArray[np.float64]
-Row = tuple[object, ...]
 
 MINUTE, HOUR = 60_000, 3_600_000
 FOR_EVER = 2**50
@@ -136,7 +136,8 @@ class Excerpt(NamedTuple):
     end: int
     values: Series
     before: Series
-    """The last value before `start`, if one was asked for and found. `after` is its like."""
+    """The last value before `start`, if one was asked for and found. `after` is the first
+    from `end` on."""
     after: Series
     now: int
     """The values end with NOT_RECORDED at this time, which is no gap but the present."""

@@ -197,7 +197,7 @@ def _mass(kg: float | None, unit: Unit) -> str:
 
 
 def _number(number: float | None, decimals: int) -> str:
-    """A comma would be a decimal point to half of the readers."""
+    """Spaces part the thousands, since many readers take a comma for the decimal point."""
     return "" if number is None else f"{number:z,.{decimals}f}".replace(",", "\u202f")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import chain
 
-from gateway.common.spreadsheet import write_csv
+from gateway.common.spreadsheet import Row, write_csv
 from gateway.core.totals.balance_spans import BalanceSpan
 from gateway.core.totals.calendar import Calendar
 from gateway.core.totals.spans import Span
@@ -18,7 +18,6 @@ SPAN_COLUMNS = (
 )
 
 
-Row = tuple[object, ...]
 # The start, the end, and the offset from UTC.
 _Times = tuple[str, str, float]
 
@@ -30,8 +29,10 @@ def spans_csv(meter: str, spans: Iterable[Span | BalanceSpan], calendar: Calenda
 def span_rows(name: str, spans: Iterable[Span | BalanceSpan], calendar: Calendar) -> Iterator[Row]:
     times_of = _times_in(calendar)
     for span in spans:
-        row = _balance_row if isinstance(span, BalanceSpan) else _meter_row
-        yield row(name, span, times_of(span.start, span.end))  # type: ignore[arg-type]
+        if isinstance(span, BalanceSpan):
+            yield _balance_row(name, span, times_of(span.start, span.end))
+        else:
+            yield _meter_row(name, span, times_of(span.start, span.end))
 
 
 def _meter_row(meter: str, span: Span, times: _Times) -> Row:

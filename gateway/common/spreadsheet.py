@@ -9,7 +9,7 @@ from functools import lru_cache
 from itertools import islice, repeat
 from types import SimpleNamespace
 
-Row = Sequence[object]
+Row = tuple[object, ...]
 
 # Without it, Excel reads the file in the host's own code page.
 _BYTE_ORDER_MARK = "\ufeff"

@@ -40,7 +40,7 @@ class Archive:
         self._recorded: dict[Path, int | None] = {}
         """How much time each file holds. None if it cannot be used, though it is not damaged."""
         self._failed_in: Path | None = None
-        """Whatever kept a batch out of this file must not keep the next ones out too."""
+        """The file in which a write failed. The next batch starts a new one."""
         self._room_log = StateLog(log)
 
     def append(self, batch: Batch, settings: HistorySettings) -> None:

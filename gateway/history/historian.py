@@ -15,7 +15,8 @@ from typing import Self, TypeVar
 
 from gateway.common.budget import CLIENTS_PART
 from gateway.common.errnos import explained
-from gateway.common.history import Excerpt, Row, Trend
+from gateway.common.history import Excerpt, Trend
+from gateway.common.spreadsheet import Row
 from gateway.common.worker import Worker
 from gateway.core.adapters import Output
 from gateway.core.errors import RunError

@@ -19,11 +19,11 @@ from gateway.common.history import (
     USABLE,
     Integers,
     Numbers,
-    Row,
     Series,
     means,
 )
 from gateway.common.span_table import local_time, utc_offset
+from gateway.common.spreadsheet import Row
 from gateway.core.reasons import Quality, Reason
 from gateway.core.totals.calendar import Calendar
 from gateway.history import summaries
@@ -35,7 +35,7 @@ _REASONS = {reason.code: reason.name.lower().replace("_", " ") for reason in Rea
 # The totals are noted a moment after the full minute.
 _TOTAL_NOTED_WITHIN = 100
 _NOT_RECORDED = "Not recorded", *[None] * 8, 0, 0.0, 0.0
-# A longer one gets one row in all.
+# A longer gap gets a single row.
 _LONGEST_LISTED_GAP = 24 * HOUR
 
 

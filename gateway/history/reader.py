@@ -28,7 +28,7 @@ from gateway.history.series import series_of
 # Time is read in windows, so that memory stays small. They grow, so that one value comes quickly.
 _FIRST_WINDOW, _LONGEST_WINDOW = 4 * MINUTE, 2 * HOUR
 WINDOW_FOR_ALL = HOUR
-"""The first window, for one who reads the whole time anyway."""
+"""The first window, when all of the time will be read anyway."""
 _ENOUGH_ROWS_IN_A_WINDOW = 10_000
 _MOST_WINDOWS = 100
 _WINDOWS_FOR_A_BOUND = 5

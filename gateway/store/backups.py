@@ -41,7 +41,7 @@ class Backups:
         self._taken_at = self._failed_at = 0.0
 
     def is_due(self, utc: float) -> bool:
-        """The backup's own age counts, so restarts add no copies."""
+        """The time counts from the backup's own date, so a restart makes no extra copy."""
         size = self._size()
         interval = min(max(size / _BYTES_PER_SECOND, _SHORTEST_WAIT), _LONGEST_WAIT)
         if self._problem and 0 <= utc - self._failed_at < min(interval, 3600):

@@ -89,7 +89,7 @@ class Database:
             Reader(draft).check()
             schema.set_progress(draft, serial, complete=False)
             draft.execute("PRAGMA journal_mode = WAL")
-            # First, or closing would let SQLite change the old files.
+            # This comes first, or closing would let SQLite change the old files.
             kept_in = self._folder.set_database_aside()
             self.close()
         return serial, kept_in

@@ -10,7 +10,7 @@ from gateway.core.totals.spans import Adjustment, Correction, SpanKind
 
 
 class Memberships:
-    """They outlast a balance's removal from the file, as a meter's totals do."""
+    """They are kept when a balance leaves the file, as a meter's totals are."""
 
     def __init__(self, stored: Mapping[str, Membership]) -> None:
         self._latest = dict(stored)

@@ -53,7 +53,7 @@ def reading(path: Path) -> Iterator[Reader]:
 
 
 def _may_hold_pages(wal: Path) -> bool:
-    """On any other WAL, a reader that may not write tries for ten seconds and then gives up."""
+    """On an empty or spoiled WAL, a reader that may not write would hang for ten seconds."""
     try:
         with wal.open("rb") as file:
             start = file.read(_WAL_HEADER_SIZE + 1)

@@ -39,7 +39,7 @@ class Queries:
         self._account_of = account_of
         self._memberships = memberships
         self._calendar = calendar
-        self._read: dict[tuple[str, SpanKind, date], list[Span]] = {}
+        self._in_months: dict[tuple[str, SpanKind, date], list[Span]] = {}
 
     @classmethod
     def of_site(
@@ -65,6 +65,10 @@ class Queries:
         if name not in self._memberships:
             return self._of_meter(name, kind, start, end)
         return [] if kind is SpanKind.BATCH else self._of_balance(name, kind, start, end)
+
+    def gaps(self, meter: str, start: float, end: float) -> Iterable[Gap]:
+        account = self._account_of(meter)
+        return self._reader.each_gap(meter, account, start, end) if account else []
 
     def recent(self, balance: str, kinds: Sequence[SpanKind], limit: int) -> list[BalanceSpan]:
         """Closed periods, newest first, up to `limit` of each kind."""
@@ -120,19 +124,18 @@ class Queries:
     def _causes(
         self, meter: str, days: Sequence[Span | BalanceSpan]
     ) -> tuple[list[Gap], list[Correction]]:
-        account, times = self._account_of(meter), (days[0].start, days[-1].end)
-        in_doubt = any(day.doubt for day in days)
-        gaps = self._reader.gaps(meter, account, *times) if account and in_doubt else []
+        times = days[0].start, days[-1].end
+        gaps = [*self.gaps(meter, *times)] if any(day.doubt for day in days) else []
         return gaps, self._reader.corrections(meter, *times)
 
     def _in_month(self, meter: str, kind: SpanKind, month: date) -> list[Span]:
-        """It is read once, for the meter and for its balances."""
-        if (key := (meter, kind, month)) not in self._read:
+        """They are read only once, for the meter and for its balances."""
+        if (key := (meter, kind, month)) not in self._in_months:
             start, end = map(self._calendar.start_of, (month, month_after(month)))
-            # Back then, the day may have started at another time.
+            # `day_starts` may have been another in that month.
             near = self._of_meter(meter, kind, start - _DAY, end)
-            self._read[key] = [span for span in near if start <= span.middle < end]
-        return self._read[key]
+            self._in_months[key] = [span for span in near if start <= span.middle < end]
+        return self._in_months[key]
 
     def _summed(self, name: str, kind: SpanKind, month: date) -> list[BalanceSpan]:
         membership = self._memberships[name]

@@ -241,9 +241,10 @@ class Reader:
         rows = self._connection.execute(query, names | values).fetchall()
         spans = sorted(span_rows.spans_of(kind, rows), key=_start_of)
         current, last = account.open_span(kind), spans[-1].start if spans else -math.inf
-        is_near = current and not values.get("end", math.inf) <= last < current.start
+        # Far from the time asked for, it would only bring a long row of missed periods.
+        is_far = current and values.get("end", math.inf) <= last < current.start
         # It may have closed since the account was read.
-        if current and is_near and current.start not in map(_start_of, spans):
+        if current and not is_far and current.start not in map(_start_of, spans):
             # Its corrections are added below.
             so_far = current._replace(by_hand=0.0).so_far(account.totals, account.counted_to)
             insort(spans, so_far, key=_start_of)

@@ -10,8 +10,8 @@ from gateway.store import format_1
 
 # "RHOG": tells this database from any other that SQLite could open.
 APPLICATION_ID = 0x52484F47
-# For every connection. With SQLite's own 2 MB, the daemon's memory grows along with the file.
-# And it would put a long statement's undo log into /tmp, which may be on another, full disk.
+# For every connection. With its usual cache of 2 MB, SQLite's memory grows along with the file.
+# It would also put a long statement's undo log into /tmp, which may be on another, full disk.
 USE_OF_MEMORY = "PRAGMA cache_size = -256; PRAGMA temp_store = MEMORY;"
 
 # Gaps are found by their start. The few that reach further than a day have an index of their own.

@@ -37,12 +37,11 @@ def row_of(span: Span) -> Row:
 def spans_of(kind: SpanKind, rows: Iterable[Row]) -> list[Span]:
     """A long report spends much of its time here, so the tuples are made directly."""
     spans, new = [], tuple.__new__
-    for row in rows:
+    for stored in rows:
+        row = stored if is_whole(stored) else _marked_as_damaged(stored)
         start, end, _, _, _, _, _, degrees, density, number, uncertainty, label, who, doubt, _ = row
         amounts = new(Totals, row[2:7] + _OTHER_TOTALS)
-        if not is_whole(row):
-            doubt, label, who = _DAMAGED, str(label or ""), str(who or "")
-        elif doubt is None:
+        if doubt is None:
             doubt, label, who = format_1.period_doubt(amounts, end - start), "", ""
         fields = (
             kind, start, end, amounts, degrees, density, doubt, number,
@@ -59,6 +58,13 @@ def is_whole(row: Row) -> bool:
         return doubt is checksum is None or checksum == _checksum(row[:7], label + operator + doubt)
     except (TypeError, AttributeError, error):
         return False
+
+
+def _marked_as_damaged(row: Row) -> Row:
+    """Damage can turn any column into any type."""
+    sealed = (n if isinstance(n, float) else 0.0 for n in row[:7])
+    others = (n if isinstance(n, int | float) else None for n in row[7:11])
+    return *sealed, *others, *(str(text or "") for text in row[11:13]), _DAMAGED, None
 
 
 def _checksum(numbers: Sequence[float], text: str) -> int:

@@ -21,14 +21,13 @@ from gateway.common.history import (
     UNCERTAIN,
     USABLE,
     Numbers,
-    Row,
     Trend,
     in_ms,
     means,
     trend_step,
 )
 from gateway.common.span_table import utc_offset
-from gateway.common.spreadsheet import csv_lines, write_csv
+from gateway.common.spreadsheet import Row, csv_lines, write_csv
 from gateway.core.errors import RunError
 from gateway.core.meter import Meter
 from gateway.core.owners import Owner, meter_owner

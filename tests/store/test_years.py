@@ -8,6 +8,7 @@ from contextlib import closing
 
 import pytest
 
+from gateway.common.span_table import spans_csv
 from gateway.core.totals.spans import SpanKind
 from gateway.store import reader as reader_module
 from gateway.store.offline import viewing
@@ -111,3 +112,14 @@ def test_a_copy_in_steps_is_of_one_moment_and_ends_while_the_gateway_writes(tmp_
             reader.copy_to(copy, write)
         assert len(steps) > 3
         assert copy.execute("SELECT count(*) FROM backup").fetchall() == [(1,)]
+
+
+@pytest.mark.parametrize("damage", ["mass = NULL", "volume = x'00', density = 'a', label = NULL"])
+def test_a_row_that_damage_has_left_without_numbers_is_marked(tmp_path, monkeypatch, damage):
+    be_patient_with_the_disk(monkeypatch)
+    site = old_site(tmp_path, 1, 1)
+    sql(site.state_dir / "totals.db", f"UPDATE periods SET {damage} WHERE kind = 'Day'")
+    with viewing(site.state_dir) as (reader, found):
+        days = queries_of(site, reader, found).spans(FIRST_METER, SpanKind.DAY, 0, math.inf)
+        first_day = spans_csv(FIRST_METER, days, site.calendar).splitlines()[1]
+    assert ',Uncertain,"This row is damaged' in first_day

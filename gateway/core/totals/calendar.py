@@ -9,7 +9,7 @@ from gateway.core.totals.spans import PERIOD_KINDS, Span, SpanKind
 
 # Every offset from UTC is a whole number of these.
 _QUARTER_HOUR = 900
-# Longer than this is more likely a wrong clock than a stop, and gets one row in all.
+# A longer stop is more likely a wrong clock, and gets a single row.
 _LONGEST_LISTED_STOP = {SpanKind.HOUR: 31 * 86400, SpanKind.SHIFT: 31 * 86400}
 _LONGEST_STOP_IN_DAYS = 366 * 86400
 
