@@ -64,7 +64,9 @@ class Bus(schema.Schema):
 def leads_to_a_dcs(bus: Any) -> bool:
     """Also if `opcua` is mistyped, so that the other settings are not all called unknown."""
     return isinstance(bus, dict) and any(
-        "opc" in key.lower() or closest(key, ("opcua", "tcp")) == "opcua" for key in bus
+        "opc" in key.lower() or closest(key, ("opcua", "tcp")) == "opcua"
+        for key in bus
+        if key not in schema.Bus.field_names
     )
 
 

@@ -97,7 +97,9 @@ def plan_device(device: DeviceSpec, connection: Connection) -> tuple[Block, ...]
     blocks = sorted(pieces + blocks, key=lambda block: bool(block.status))
     if isinstance(connection, Tcp):
         return tuple(blocks)
-    return tuple(with_marker(block, blocks) for block in blocks)
+    # These are enough to choose from, and a PLC may have thousands.
+    some = blocks[:2] + [block for block in blocks if block.shape != blocks[0].shape][:1]
+    return tuple(with_marker(block, some) for block in blocks)
 
 
 def span(point: PointSpec) -> Block | None:
@@ -157,6 +159,9 @@ def listed(device: DeviceSpec) -> set[Address]:
 
 
 def longest_gap(block: Block, device: DeviceSpec) -> int:
+    own = {address for point in block.points for part in point.parts for address in part.addresses}
+    if len(own) == block.count:
+        return 0  # As is usual. The device's other points may be thousands.
     runs = groupby(block.addresses, listed(device).__contains__)
     return max((len(list(run)) for is_listed, run in runs if not is_listed), default=0)
 
