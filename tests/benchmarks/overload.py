@@ -256,7 +256,7 @@ async def run(name, seconds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("loads", nargs="*", help=f"of {', '.join(LOADS)}; all by default")
-    parser.add_argument("--seconds", type=int, default=40)
+    parser.add_argument("--seconds", type=int, default=12)
     asked = parser.parse_args()
     if unknown := set(asked.loads) - set(LOADS):
         parser.error(f"no such load: {', '.join(unknown)}")
