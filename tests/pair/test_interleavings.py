@@ -195,15 +195,16 @@ async def test_a_commit_that_overtakes_a_look_is_no_sign_of_a_loss(pair, monkeyp
 
 
 async def test_a_switch_that_etcd_misses_leaves_the_member_counting(pair, monkeypatch):
-    (a, b), hand_over = pair, PairBooks.hand_over
+    (a, b), release = pair, PairBooks._release
 
-    async def lose_etcd_first(books, entry):
+    async def lose_etcd_first(books, writer):
+        # Any earlier, and a save might fail first, so that the switch is refused.
         a.link.is_cut = b.link.is_cut = True
-        await hand_over(books, entry)
+        await release(books, writer)
 
     await a.counts()
-    monkeypatch.setattr(PairBooks, "hand_over", lose_etcd_first)
-    with pytest.raises(RunError, match="rhogate pair status"):
+    monkeypatch.setattr(PairBooks, "_release", lose_etcd_first)
+    with pytest.raises(RunError, match=r"may have failed.*rhogate pair status"):
         await a.member.switch("me")
     monkeypatch.undo()
     await a.becomes("unconfirmed")
