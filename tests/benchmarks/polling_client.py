@@ -6,12 +6,14 @@ encrypts, sends prebuilt requests, and decodes answers only while the clock stan
 
 import argparse
 import asyncio
+import gc
 import json
 import logging
 import os
 import sys
 import time
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 from pathlib import Path
 from statistics import median
 from subprocess import PIPE
@@ -30,10 +32,12 @@ from tests.support.raw_client import (
     browsing,
     decoded,
     parameters,
+    paths_to_flows,
     reading,
     send_through,
     status_of,
 )
+from tests.support.waiting import until
 
 WARM_UP = 25
 NODES_IN_A_REQUEST = 1000
@@ -46,24 +50,19 @@ class Job(NamedTuple):
     """What its time is divided by."""
     times: int = 1
     pause: float = 0.0
-    """Before each time, so that it meets new values."""
+    """Before each time, so that the times fall on different moments of a poll period."""
 
 
 class Gateway:
-    def __init__(self, process, field, client):
+    def __init__(self, name, process, field, client):
+        self.name = name
         self.process, self.field, self.client = psutil.Process(process.pid), field, client
-        self.polling_load = 0.0
         self._paged = set()
 
     def cpu_time(self):
         """psutil counts in steps of 10 ms."""
         threads = Path(f"/proc/{self.process.pid}/task").glob("*/schedstat")
         return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
-
-    async def measure_polling(self, seconds):
-        before = self.cpu_time()
-        await asyncio.sleep(seconds)
-        self.polling_load = (self.cpu_time() - before) / seconds
 
     async def exchange(self, service, request, *, decode):
         """Return the seconds waited and the results. A Browse is followed to its last page."""
@@ -80,15 +79,20 @@ class Gateway:
             return waited + more_waited, results + more
         return waited, results
 
+    async def has_numbers(self, request):
+        values = decoded("Read", await send_through(self.client, "Read", request)).Results
+        return all(value.StatusCode.is_good() and value.Value.Value for value in values)
+
     async def run(self, job):
-        """Seconds for each operation: those waited, and those of CPU beside the polling's."""
-        waited, began, cpu = 0.0, time.perf_counter(), self.cpu_time()
+        """Seconds for each operation: those waited, and the gateway's CPU time meanwhile."""
+        waited = cpu = 0.0
         for _ in range(job.times):
             await asyncio.sleep(job.pause)
+            cpu -= self.cpu_time()
             for request in job.requests:
                 is_paged = request in self._paged
                 waited += (await self.exchange(job.service, request, decode=is_paged))[0]
-        cpu = self.cpu_time() - cpu - self.polling_load * (time.perf_counter() - began)
+            cpu += self.cpu_time()
         return waited / job.times / job.operations, cpu / job.times / job.operations
 
     async def walk(self):
@@ -108,22 +112,24 @@ class Gateway:
 async def jobs_for(gateway, workload):
     tags = [f"{meter}.{tag}" for meter in workload.names for tag in TAGS]
     whole = reading(tags)
-    while not all(
-        value.StatusCode.is_good() and value.Value.Value
-        for value in decoded("Read", await send_through(gateway.client, "Read", whole)).Results
-    ):
-        await asyncio.sleep(1)
+    await until(partial(gateway.has_numbers, whole), timeout=120)
     requests, nodes = await gateway.walk()
-    print(f"{gateway.process.name()} has {len(nodes):,} nodes", file=sys.stderr)
+    print(f"The plant has {len(nodes):,} nodes in {gateway.name}.")
     parts = [reading(tags[first : first + 500]) for first in range(0, len(tags), 500)]
     some = [browsing([node]) for node in nodes[2 :: max(len(nodes) // 300, 1)]]
     repeats = max(50_000 // len(nodes), 1)
+    types, paths = reading(tags[:1000], ua.AttributeIds.DataType), workload.names[-100:]
+    translate = Job("TranslateBrowsePathsToNodeIds", [paths_to_flows(paths)], len(paths))
+    await gateway.exchange("Read", types, decode=True)
+    await gateway.exchange(translate.service, *translate.requests, decode=True)
     return {
-        f"A Read of {len(tags):,} tags": Job("Read", [whole], times=2, pause=0.3),
-        "The same tags, 500 to a request": Job("Read", parts, times=2, pause=0.3),
+        f"A Read of {len(tags):,} tags": Job("Read", [whole], times=3, pause=0.3),
+        "The same tags, 500 to a request": Job("Read", parts, times=3, pause=0.3),
         "A Read of one tag": Job("Read", [reading(tags[:1])] * 300, 300),
         "A browse of the whole plant, for each node": Job("Browse", requests, len(nodes), repeats),
         "A Browse of one node": Job("Browse", some, len(some)),
+        "A Read of data types, for each tag": Job("Read", [types], len(tags[:1000])),
+        "A browse path to a meter's tag, for each": translate,
     }
 
 
@@ -150,7 +156,7 @@ async def start(stack, name, workload):
     client = new_client(url, folder, server=endpoints[0].ServerCertificate)
     await client.connect()
     stack.callback(cut, client)
-    return Gateway(daemon.process, field, client)
+    return Gateway(name, daemon.process, field, client)
 
 
 def shown(seconds):
@@ -171,10 +177,9 @@ async def main(meters, rounds):
             for gateway, its_jobs in zip(gateways, jobs, strict=True):
                 os.sched_setaffinity(0, cores)
                 give_own_core(gateway.process, [p for p in everybody if p is not gateway.process])
-                await gateway.measure_polling(1)
                 for what, job in its_jobs.items():
                     figures[what, gateway].append(await gateway.run(job))
-    print("| Request | rhogate | node-opcua | Times as fast | rhogate's CPU | node-opcua's CPU |")
+    print("\n| Request | rhogate | node-opcua | Times as fast | rhogate's CPU | node-opcua's CPU |")
     print("|---|--:|--:|--:|--:|--:|")
     for what in jobs[0]:
         (ours, our_cpu), (theirs, their_cpu) = (
@@ -189,5 +194,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--meters", type=int, default=2000)
     parser.add_argument("--rounds", type=int, default=5)
+    # The client's collector would add to the times.
+    gc.disable()
     logging.disable(logging.WARNING)
     uvloop.run(main(**vars(parser.parse_args())))

@@ -25,6 +25,7 @@ from tests.support.raw_client import (
     decoded,
     monitoring_of,
     parameters,
+    paths_to_flows,
     reading,
     send_through,
 )
@@ -63,21 +64,15 @@ async def nodes(timed, rig, meters, what):
     await timed("Read", reading(flows), what=f", the first time{what}", each=len(meters))
     await timed("Read", reading(flows), **many)
     for attribute in (ua.AttributeIds.DataType, ua.AttributeIds.Description):
-        wanted = [ua.ReadValueId(each, attribute) for each in ids]
-        await timed("Read", NodesToRead=wanted, **many | {"what": f" of {attribute.name}{what}"})
+        await timed(
+            "Read", reading(flows, attribute), **many | {"what": f" of {attribute.name}{what}"}
+        )
     ranges = reading(f"{flow}.EURange" for flow in flows)
     await timed("Read", ranges, **many | {"what": f" of EURange{what}"})
     await timed("Browse", browsing(ids), **many)
-    await timed("TranslateBrowsePathsToNodeIds", BrowsePaths=[*map(path_to, meters)], **many)
+    await timed("TranslateBrowsePathsToNodeIds", paths_to_flows(meters), **many)
     await timed("RegisterNodes", NodesToRegister=ids, **many)
     await timed("UnregisterNodes", NodesToUnregister=ids, **many)
-
-
-def path_to(meter):
-    kind = ua.NodeId(Ids.HierarchicalReferences)
-    names = (ua.QualifiedName(name, 2) for name in ("Meters", meter, "MassFlow"))
-    steps = [ua.RelativePathElement(kind, False, True, name) for name in names]
-    return ua.BrowsePath(ua.NodeId(Ids.ObjectsFolder), ua.RelativePath(steps))
 
 
 async def items(timed, meters, what):

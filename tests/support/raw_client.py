@@ -15,6 +15,7 @@ from asyncua.ua.ua_binary import (
     uatcp_to_binary,
 )
 
+_CHILD = ua.NodeId(ua.ObjectIds.HierarchicalReferences)
 _CHUNK_BODY = 60_000
 _CHUNK_HEADER = struct.Struct("<4sIIIII")
 
@@ -23,22 +24,30 @@ def parameters(service, **values):
     return struct_to_binary(getattr(ua, f"{service}Parameters")(**values))
 
 
-def values_of(names):
-    return [ua.ReadValueId(ua.NodeId(name, 2), ua.AttributeIds.Value) for name in names]
+def values_of(names, attribute=ua.AttributeIds.Value):
+    return [ua.ReadValueId(ua.NodeId(name, 2), attribute) for name in names]
 
 
-def reading(names):
-    return parameters("Read", NodesToRead=values_of(names))
+def reading(names, attribute=ua.AttributeIds.Value):
+    return parameters("Read", NodesToRead=values_of(names, attribute))
 
 
 def browsing(node_ids):
     """Their children."""
-    kind = ua.NodeId(ua.ObjectIds.HierarchicalReferences)
     wanted = [
-        ua.BrowseDescription(each, ua.BrowseDirection.Forward, kind, True, ResultMask=63)
+        ua.BrowseDescription(each, ua.BrowseDirection.Forward, _CHILD, True, ResultMask=63)
         for each in node_ids
     ]
     return parameters("Browse", NodesToBrowse=wanted)
+
+
+def paths_to_flows(meters):
+    def path(meter):
+        names = (ua.QualifiedName(name, 2) for name in ("Meters", meter, "MassFlow"))
+        steps = [ua.RelativePathElement(_CHILD, False, True, name) for name in names]
+        return ua.BrowsePath(ua.NodeId(ua.ObjectIds.ObjectsFolder), ua.RelativePath(steps))
+
+    return parameters("TranslateBrowsePathsToNodeIds", BrowsePaths=[*map(path, meters)])
 
 
 def monitoring_of(names, queue=1):
