@@ -33,6 +33,11 @@ def csv_lines(rows: Sequence[Row]) -> str:
     return "\r\n".join([*map(",".join, zip(*columns, strict=True)), ""])
 
 
+def as_text(cell: str) -> str:
+    """A spreadsheet runs a cell that starts like a formula."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
 def _fields(column: Sequence[object]) -> Iterable[str]:
     if column[0] == column[-1] and column.count(column[0]) == len(column):
         return repeat(_field(column[0]), len(column))
@@ -45,8 +50,8 @@ def _fields(column: Sequence[object]) -> Iterable[str]:
 # All meters have the same times. A year has 8,760 hours.
 @lru_cache(maxsize=16384, typed=True)
 def _field(cell: object) -> str:
-    if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")):
-        cell = f"'{cell}"
+    if isinstance(cell, str):
+        cell = as_text(cell)
     # A writer returns what its file's `write` returns. It would quote an empty cell that is alone.
     line: str = csv.writer(SimpleNamespace(write=str)).writerow((cell, None))
     return line.removesuffix(",\r\n")

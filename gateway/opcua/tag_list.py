@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Iterator
 
+from gateway.common.spreadsheet import as_text
 from gateway.core.owners import all_owners
 from gateway.core.plant import Plant
 from gateway.opcua.tags import data_type_name, node_ids, published_scale
@@ -21,12 +22,7 @@ def tag_list(plant: Plant, *, numbers_32_bit: bool) -> Iterator[str]:
             data_type = data_type_name(tag.kind, numbers_32_bit)
             scale = published_scale(owner, tag, numbers_32_bit)
             measure = (scale.unit.unece_symbol, scale.low, scale.high) if scale else ("", "", "")
-            writer.writerow([node_id, data_type, *measure, _as_text(owner.describe(tag))])
+            writer.writerow([node_id, data_type, *measure, as_text(owner.describe(tag))])
         yield text.getvalue()
         text.seek(0)
         text.truncate()
-
-
-def _as_text(cell: str) -> str:
-    """A spreadsheet runs a cell that starts like a formula."""
-    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

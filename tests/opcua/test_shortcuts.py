@@ -158,6 +158,25 @@ async def test_patterns_give_the_same_references_as_the_nodes(rig, client, monke
     assert quick == slow
 
 
+async def test_attributes_that_are_read_together_are_as_when_read_apart(rig, client):
+    own = "    description: Fourth\n    publish: {mass_flow: t/h}\n"
+    rig.reload(THREE_METERS + METER.replace("FQ-101", "FQ-4") + own)
+    paths = "", ".MassFlow", ".MassFlow.EURange", ".Pressure", ".Day", ".EndBatch", ".Online"
+    roots = "FQ-101", "FQ-4", "FQ-3", "Gateway.Types.MeterType", "Devices.FT-101", "Devices.TT-101"
+
+    async def read_of(some):
+        wanted = [
+            ua.ReadValueId(node_id(root + path), attribute)
+            for root in some
+            for attribute in ua.AttributeIds
+            for path in paths
+        ]
+        results = (await ask(client, "Read", NodesToRead=wanted)).Results
+        return [(value.Value, value.StatusCode) for value in results]
+
+    assert await read_of(roots) == [each for root in roots for each in await read_of([root])]
+
+
 async def test_the_same_browse_follows_each_reload(rig, client):
     for text in (PLANT, PLANT + WITH_PRESSURE, PLANT):
         rig.reload(text)

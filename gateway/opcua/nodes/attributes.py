@@ -58,6 +58,8 @@ _ATTRIBUTES = {
         _REFERENCE_TYPE, _Type.LocalizedText, lambda node: localized(node.inverse_name)
     ),
 }
+DIFFER_BETWEEN_OWNERS = frozenset([_Id.NodeId, _Id.Description, _Id.Value])
+"""Each other attribute of a member is the same in every owner that has it."""
 
 
 def has_attribute(node: Node, attribute: int) -> bool:

@@ -11,6 +11,7 @@ from dataclasses import fields
 from datetime import UTC, datetime
 from enum import Enum, auto
 from functools import partial
+from operator import attrgetter
 
 from asyncua import ua
 
@@ -146,16 +147,18 @@ class ServerObject(Watched):
 
 def service_level(plant: Plant) -> int:
     """It rises with the share of the devices that answer, so that a client can choose a server."""
-    online = {name for name, device in plant.devices.items() if device.online}
     has_numbers = any(
-        sample.value.number is not None and device_of(point) in online
+        sample.value.number is not None
+        and (device := plant.devices.get(device_of(point)))
+        and device.online
         for point, sample in plant.samples.items()
     )
     if plant.role is PairRole.STANDBY or not (has_numbers and plant.is_polling(Instant.now())):
         return _NO_DATA
     if plant.role is PairRole.UNCONFIRMED:
         return _DEGRADED
-    return _LEAST_HEALTHY + (_BEST - _LEAST_HEALTHY) * len(online) // len(plant.devices)
+    online = sum(map(attrgetter("online"), plant.devices.values()))
+    return _LEAST_HEALTHY + (_BEST - _LEAST_HEALTHY) * online // len(plant.devices)
 
 
 def _capabilities() -> Members:

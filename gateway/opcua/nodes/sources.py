@@ -40,5 +40,5 @@ def stamped(read: Callable[[], tuple[ua.Variant, float]], *watched: Watched) -> 
     return ValueSource(lambda _: read(), None, lambda reading: encode_variant(*reading), watched)
 
 
-def constant(variant: ua.Variant, since: float = 0.0) -> ValueSource:
-    return stamped(lambda: (variant, since))
+def constant(variant: ua.Variant) -> ValueSource:
+    return stamped(lambda: (variant, 0.0))

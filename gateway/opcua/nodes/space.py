@@ -11,6 +11,7 @@ from gateway.opcua.nodes.attributes import attribute_source
 from gateway.opcua.nodes.history_members import aggregate_links
 from gateway.opcua.nodes.index_range import part_of
 from gateway.opcua.nodes.node import Ids, Key, Node, Target
+from gateway.opcua.nodes.node_set import node_set
 from gateway.opcua.nodes.plant_nodes import PlantNodes
 from gateway.opcua.nodes.plant_values import PlantValues
 from gateway.opcua.nodes.roots import Roots
@@ -47,6 +48,14 @@ class AddressSpace:
             )
             return node
         return None
+
+    def find_named(self, key: Key, name: ua.QualifiedName) -> Node | None:
+        """If it has that BrowseName. Most are told apart without making their node."""
+        fits = (
+            key.endswith(name.Name) if isinstance(key, str) else node_set()[key].name == name.Name
+        )
+        node = self.find(key) if fits else None
+        return node if node and node.browse_name == name else None
 
     def get(self, key: Key | None) -> Node:
         node = self.find(key)

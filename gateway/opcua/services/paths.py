@@ -43,8 +43,7 @@ class Paths:
         for start in nodes:
             for *_, targets in start.links_of(kinds, (not step.IsInverse,)):
                 for key in targets.only(name.Name) if isinstance(targets, Named) else targets:
-                    node = self._space.find(key)
-                    if node and node.name == name.Name and node.browse_name == name:
+                    if node := self._space.find_named(key, name):
                         found[key] = node
                     if len(found) > limits.REFERENCES_PER_PAGE:
                         raise errors.BadTooManyMatches
