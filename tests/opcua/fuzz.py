@@ -13,6 +13,7 @@ import tempfile
 import time
 from collections import Counter
 from contextlib import asynccontextmanager
+from functools import lru_cache
 from ipaddress import ip_network
 from pathlib import Path
 from unittest.mock import patch
@@ -43,6 +44,7 @@ SERVICES = [
     and hasattr(ua, name.replace("Request", "Response"))
     and "SecureChannel" not in name
 ]
+_CACHED_FUNCTION = type(lru_cache(print))
 _WEIGHTS = {
     "CloseSession": 0.2,
     "CreateMonitoredItems": 8,
@@ -173,6 +175,7 @@ async def fuzzing(folder, seed):
         patch.object(logging.root, "handlers", [faults]),
         patch.object(users, "_COST", (2**4, 8, 1)),
         patch.object(limits, "FAILED_LOGIN_PAUSE", 0),
+        patch.object(limits, "BROWSE_PATTERNS", 10),
     ):
         async with rig.serving():
             trust(rig.state_dir)
@@ -181,6 +184,10 @@ async def fuzzing(folder, seed):
 
 
 def memory_blocks():
+    """Without those in caches that have a limit. They fill slowly, and would hide a leak."""
+    for each in gc.get_objects():
+        if type(each) is _CACHED_FUNCTION and each.cache_info().maxsize:
+            each.cache_clear()
     gc.collect()
     return sys.getallocatedblocks()
 
