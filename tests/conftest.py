@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 from hypothesis import settings
 
+from gateway.density import modelfile
 from gateway.opcua.access import users
 
 pytest_plugins = ["tests.support.order"]
@@ -50,6 +51,13 @@ def _reused_keys():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(rsa, "generate_private_key", lambda *kind: _nth_key(next(made), *kind))
         patch.setattr(serialization, "load_pem_private_key", _load_key)
+        yield
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _each_model_is_verified_once():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(modelfile, "_parse", cache(modelfile._parse))
         yield
 
 

@@ -64,9 +64,14 @@ def read_model_file(path: Path, files: SiteFiles | None = None) -> ModelFile:
             raise UnusableModelError("is missing")
         if len(data := files.read(path, LARGEST_FILE)) > LARGEST_FILE:
             raise UnusableModelError(f"is larger than a model can be ({LARGEST_FILE:,} bytes)")
-        content = json.loads(data.decode("utf-8-sig"))
     except OSError as error:
         raise UnusableModelError(f"cannot be read ({error.strerror})") from error
+    return _parse(data)
+
+
+def _parse(data: bytes) -> ModelFile:
+    try:
+        content = json.loads(data.decode("utf-8-sig"))
     except (ValueError, RecursionError) as error:
         raise UnusableModelError(f"is not JSON in UTF-8 ({error})") from error
     if not isinstance(content, dict) or "format_version" not in content:

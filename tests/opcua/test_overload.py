@@ -28,7 +28,7 @@ from tests.support.raw_client import (
     values_of,
 )
 from tests.support.sites import PLANT
-from tests.support.turns import CALLS_IN_A_SLICE, SlowedCalls
+from tests.support.turns import CALLS_IN_A_SLICE, SlowedCalls, slowed_reading
 from tests.support.waiting import until
 
 FLOW = "FQ-101.VolumeFlow"
@@ -38,11 +38,6 @@ FLOW = "FQ-101.VolumeFlow"
 async def crowd(rig):
     async with AsyncExitStack() as stack:
         yield [await stack.enter_async_context(raw_client(rig.port)) for _ in range(8)]
-
-
-def slowed_reading(monkeypatch):
-    monkeypatch.setattr(limits, "TAGS_REMEMBERED", 0)
-    return SlowedCalls(monkeypatch, AddressSpace, "source_of")
 
 
 def endless():

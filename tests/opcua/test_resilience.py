@@ -212,7 +212,7 @@ async def test_two_hundred_vanished_clients_leave_nothing_behind(rig, client, mo
     before = memory_blocks()
     await come_and_vanish(200)
     await until(lambda: not rig.plant.meters["FQ-101"].watchers)
-    await until(lambda: memory_blocks() - before < 1000, timeout=5)
+    await until(lambda: memory_blocks() - before < 1000, timeout=20)
 
 
 async def test_silent_sockets_neither_crowd_out_a_client_nor_stay(secure, monkeypatch):

@@ -8,6 +8,7 @@ from asyncua import ua
 from gateway.opcua import limits
 from tests.support.opcua import Subscription, ask
 from tests.support.raw_client import decoded, parameters, raw_client, reading, status_of
+from tests.support.turns import CALLS_IN_A_SLICE, slowed_reading
 
 Ids, Mode, errors = ua.ObjectIds, ua.MonitoringMode, ua.uaerrors
 FLOW, TEMPERATURE = "FQ-101.VolumeFlow", "FQ-101.Temperature"
@@ -127,10 +128,17 @@ async def test_cancel_ends_the_session_s_own_waiting_publish(rig):
         staying.cancel()
 
 
-async def test_cancel_stops_a_long_read_and_the_next_is_served(rig):
+@pytest.fixture
+def long_read(monkeypatch):
+    """It takes 50 turns of the loop or more, however fast the machine is."""
+    slowed_reading(monkeypatch)
+    return reading([FLOW] * 50 * CALLS_IN_A_SLICE)
+
+
+async def test_cancel_stops_a_long_read_and_the_next_is_served(rig, long_read):
     async with raw_client(rig.port) as client:
         long, cancel, short = await asyncio.gather(
-            client.send("Read", reading([FLOW] * limits.OPERATIONS), handle=7),
+            client.send("Read", long_read, handle=7),
             client.send("Cancel", parameters("Cancel", RequestHandle=7)),
             client.send("Read", reading([FLOW]), handle=7),
         )
@@ -138,11 +146,11 @@ async def test_cancel_stops_a_long_read_and_the_next_is_served(rig):
     assert decoded("Cancel", cancel).CancelCount == 1
 
 
-async def test_cancel_leaves_the_read_of_another_session_on_its_connection(rig):
+async def test_cancel_leaves_the_read_of_another_session_on_its_connection(rig, long_read):
     async with raw_client(rig.port) as client:
         other = client._token
         await client.open_session()
-        long = client.send("Read", reading([FLOW] * limits.OPERATIONS), handle=7)
+        long = client.send("Read", long_read, handle=7)
         client._token = other
         assert (await client.ask("Cancel", RequestHandle=7)).CancelCount == 0
         assert status_of(await long) == "Good"
@@ -155,13 +163,12 @@ async def test_a_session_s_own_limit_on_responses_is_kept(rig):
     assert [*map(status_of, answers)] == ["Good", "BadResponseTooLarge"]
 
 
-async def test_a_read_ends_when_its_client_has_given_up(rig, monkeypatch):
-    long = reading([FLOW] * limits.OPERATIONS)
+async def test_a_read_ends_when_its_client_has_given_up(rig, long_read, monkeypatch):
     async with raw_client(rig.port) as client:
-        assert status_of(await client.send("Read", long, timeout=0.001)) == "Good"
+        assert status_of(await client.send("Read", long_read, timeout=0.001)) == "Good"
         monkeypatch.setattr(limits, "SHORTEST_TIMEOUT", 0)
-        assert status_of(await client.send("Read", long, timeout=0.001)) == "BadTimeout"
-        assert status_of(await client.send("Read", long)) == "Good"
+        assert status_of(await client.send("Read", long_read, timeout=0.001)) == "BadTimeout"
+        assert status_of(await client.send("Read", long_read)) == "Good"
 
 
 async def test_what_cannot_be_monitored_says_why(client):

@@ -15,7 +15,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from asyncua import ua
+from click.testing import CliRunner
 
+from gateway.cli.main import main
 from gateway.config.site import load_site
 from gateway.control.client import ask
 from gateway.control.protocol import PairAction
@@ -136,13 +138,11 @@ class Member:
         if self.process and self.process.poll() is None:
             self.send(signal.SIGUSR1)
 
-    async def command(self, *arguments, typed=""):
+    async def command(self, *arguments):
         """Return the exit status, and all that it printed."""
-        command = [sys.executable, "-m", "gateway", *arguments, "--config", self.config]
-        done = await asyncio.to_thread(
-            subprocess.run, command, input=typed, capture_output=True, text=True, timeout=90
-        )
-        return done.returncode, done.stdout + done.stderr
+        words = [*arguments, "--config", str(self.config)]
+        done = await asyncio.to_thread(CliRunner().invoke, main, words, catch_exceptions=False)
+        return done.exit_code, done.output
 
     async def read(self, node):
         await until(lambda: self.latest and self.client)

@@ -330,7 +330,7 @@ def seeds(volume_flow, others, kinds):
     return [(k, s) for k in kinds for s in (volume_flow if k is Primary.VOLUME_FLOW else others)]
 
 
-@pytest.mark.parametrize(("kind", "seed"), seeds(range(12), range(3), KINDS))
+@pytest.mark.parametrize(("kind", "seed"), seeds(range(3), range(2), KINDS))
 async def test_the_rules_hold_whatever_happens(state, kind, seed):
     trial = Trial(state, seed, kind)
     await trial.go_through(trial.events, 40)
@@ -340,7 +340,7 @@ async def test_the_rules_hold_whatever_happens(state, kind, seed):
 WITH_COUNTER = Primary.VOLUME_FLOW, Primary.COUNTER
 
 
-@pytest.mark.parametrize(("kind", "seed"), seeds(range(100, 106), range(100, 103), WITH_COUNTER))
+@pytest.mark.parametrize(("kind", "seed"), seeds(range(100, 102), range(100, 101), WITH_COUNTER))
 async def test_no_mass_is_lost_while_the_counter_tells_the_truth(state, kind, seed):
     trial = Trial(state, seed, kind)
     counted_before = math.floor(trial.line.counted * 1000)

@@ -158,8 +158,12 @@ async def test_sigkill_at_any_step_of_the_migration_loses_nothing(stopped, tmp_p
         source = as_after_a_kill(stopped)
     command = sys.executable, "-m", "tests.store.interrupted_start", source, tmp_path / "starts"
     subprocess.run(command, check=True, cwd=KEPT.parents[2], timeout=150)
-    versions = set()
+    versions, different = set(), {}
+    # The steps of one transaction all leave the same files.
     for state in (tmp_path / "starts").iterdir():
+        files = (file for file in state.iterdir() if not file.name.endswith("-shm"))
+        different[frozenset((file.name, file.read_bytes()) for file in files)] = state
+    for state in different.values():
         with reading(state / "totals.db") as reader:
             versions.add(reader.version)
         assert_looks_whole(state)

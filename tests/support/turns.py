@@ -5,6 +5,8 @@ import time
 from collections import Counter
 
 from gateway.common.budget import SLICE
+from gateway.opcua import limits
+from gateway.opcua.nodes.space import AddressSpace
 
 CALLS_IN_A_SLICE = 10
 
@@ -36,3 +38,8 @@ class SlowedCalls:
 
     def _next_turn(self):
         self._turn += 1
+
+
+def slowed_reading(monkeypatch):
+    monkeypatch.setattr(limits, "TAGS_REMEMBERED", 0)
+    return SlowedCalls(monkeypatch, AddressSpace, "source_of")
