@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache
 from itertools import chain
+from math import floor
 
 from gateway.common.spreadsheet import Row, write_csv
 from gateway.core.totals.balance_spans import BalanceSpan
@@ -84,7 +85,7 @@ def _balance_row(name: str, span: BalanceSpan, times: _Times) -> Row:
 
 def _rounded(number: float, parts: float) -> float:
     """To so many parts of one. This takes half the time of `round`, and never gives -0.0."""
-    return (number * parts + 0.5) // 1 / parts
+    return floor(number * parts + 0.5) / parts
 
 
 @lru_cache(maxsize=1)

@@ -20,6 +20,8 @@ from gateway.store import format_1, schema, span_rows
 from gateway.store.encoding import StoredAccount, unpack_membership
 
 _OF_ONE_KIND = "meter = :meter AND kind = :kind"
+# Rows of schema 1 have neither.
+_HAS_CHECKSUM = "checksum NOTNULL OR doubt NOTNULL"
 ROWS_IN_PAGE = 1000
 _PAGES_COPIED_AT_ONCE = 1000
 _DAY = 86_400.0
@@ -47,8 +49,9 @@ class Reader:
             return
         for table, columns in schema.columns().items():
             self._connection.execute(f"SELECT {_qualified(table, columns)} FROM {table} LIMIT 1")
-        rows = self._connection.execute(f"SELECT {self._span_columns}")
-        if not all(map(span_rows.is_whole, rows)):
+        rows = self._connection.execute(f"SELECT {self._span_columns} WHERE {_HAS_CHECKSUM}")
+        spans = span_rows.spans_of(SpanKind.HOUR, rows)  # The kind plays no part.
+        if any(span.doubt is span_rows.DAMAGED for span in spans):
             raise sqlite3.DatabaseError("a closed period does not match its checksum")
 
     def copy_to(self, target: sqlite3.Connection, flush: Callable[[], None] | None = None) -> None:

@@ -1,8 +1,8 @@
 """A closed span as a row of `periods`. It has a checksum, since SQLite notices no flipped bit."""
 
-from collections.abc import Iterable, Sequence
+import struct
+from collections.abc import Iterable, Iterator
 from operator import attrgetter
-from struct import Struct, error
 from typing import Any
 from zlib import crc32
 
@@ -18,10 +18,10 @@ COLUMNS = (
 )
 stored_totals = attrgetter(*TOTALS)
 
-_DAMAGED = "This row is damaged in the database, so its figures may be wrong. Check the disk."
+DAMAGED = "This row is damaged in the database, so its figures may be wrong. Check the disk."
 _OTHER_TOTALS = NOTHING[len(TOTALS) :]
 # The start, the end and the totals.
-_SEALED = Struct("<7d")
+_pack = struct.Struct("<7d").pack
 
 Row = tuple[Any, ...]
 
@@ -30,42 +30,50 @@ def row_of(span: Span) -> Row:
     # SQLite stores -0.0 as 0, and adding 0.0 does the same.
     numbers = [n + 0.0 for n in (span.start, span.end, *stored_totals(span.amounts))]
     texts = span.label, span.operator, span.doubt
-    checksum = _checksum(numbers, "".join(texts))
+    checksum = _checksum(_pack(*numbers), *texts)
     return *numbers, span.temperature, span.density, span.number, span.uncertainty, *texts, checksum
 
 
-def spans_of(kind: SpanKind, rows: Iterable[Row]) -> list[Span]:
+def spans_of(kind: SpanKind, rows: Iterable[Row]) -> Iterator[Span]:
     """A long report spends much of its time here, so the tuples are made directly."""
-    spans, new = [], tuple.__new__
-    for stored in rows:
-        row = stored if is_whole(stored) else _marked_as_damaged(stored)
-        start, end, _, _, _, _, _, degrees, density, number, uncertainty, label, who, doubt, _ = row
-        amounts = new(Totals, row[2:7] + _OTHER_TOTALS)
-        if doubt is None:
-            doubt, label, who = format_1.period_doubt(amounts, end - start), "", ""
-        fields = (
-            kind, start, end, amounts, degrees, density, doubt, number,
-            True, NOTHING, 0.0, label, who, uncertainty,
-        )  # fmt: skip
-        spans.append(new(Span, fields))
-    return spans
+    new = tuple.__new__
+    for row in rows:
+        (
+            start, end, mass, volume, reverse, uncertain, unmeasured,
+            temperature, density, number, uncertainty, label, operator, doubt, checksum,
+        ) = row  # fmt: skip
+        try:
+            numbers = _pack(start, end, mass, volume, reverse, uncertain, unmeasured)
+            if doubt is checksum is None:
+                yield _of_schema_1(kind, row)
+            elif checksum == _checksum(numbers, label, operator, doubt):
+                totals = mass, volume, reverse, uncertain, unmeasured
+                amounts = new(Totals, totals + _OTHER_TOTALS)
+                yield new(Span, (
+                    kind, start, end, amounts, temperature, density, doubt, number,
+                    True, NOTHING, 0.0, label, operator, uncertainty,
+                ))  # fmt: skip
+            else:
+                yield _damaged(kind, row)
+        except (TypeError, AttributeError, struct.error):
+            yield _damaged(kind, row)
 
 
-def is_whole(row: Row) -> bool:
-    """A row of schema 1 has no checksum, and no `doubt`."""
-    label, operator, doubt, checksum = row[-4:]
-    try:
-        return doubt is checksum is None or checksum == _checksum(row[:7], label + operator + doubt)
-    except (TypeError, AttributeError, error):
-        return False
+def _of_schema_1(kind: SpanKind, row: Row) -> Span:
+    start, end, *totals, temperature, density = row[:9]
+    amounts = Totals(*totals)
+    doubt = format_1.period_doubt(amounts, end - start)
+    return Span(kind, start, end, amounts, temperature, density, doubt)
 
 
-def _marked_as_damaged(row: Row) -> Row:
-    """Damage can turn any column into any type."""
-    sealed = (n if isinstance(n, float) else 0.0 for n in row[:7])
-    others = (n if isinstance(n, int | float) else None for n in row[7:11])
-    return *sealed, *others, *(str(text or "") for text in row[11:13]), _DAMAGED, None
+def _damaged(kind: SpanKind, row: Row) -> Span:
+    """Damage can turn any column into any type, and a number into infinity."""
+    numbers: list[Any] = [n if isinstance(n, int | float) and abs(n) < 1e99 else None for n in row]
+    start, end, *totals = (n or 0.0 for n in numbers[:7])
+    temperature, density, number = numbers[7:10]
+    span = Span(kind, start, end, Totals(*totals), temperature, density, DAMAGED, number)
+    return span._replace(label=str(row[11] or ""), operator=str(row[12] or ""))
 
 
-def _checksum(numbers: Sequence[float], text: str) -> int:
-    return crc32(_SEALED.pack(*numbers) + text.encode())
+def _checksum(numbers: bytes, label: str, operator: str, doubt: str) -> int:
+    return crc32(numbers + (label + operator + doubt).encode())

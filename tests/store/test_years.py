@@ -114,7 +114,9 @@ def test_a_copy_in_steps_is_of_one_moment_and_ends_while_the_gateway_writes(tmp_
         assert copy.execute("SELECT count(*) FROM backup").fetchall() == [(1,)]
 
 
-@pytest.mark.parametrize("damage", ["mass = NULL", "volume = x'00', density = 'a', label = NULL"])
+@pytest.mark.parametrize(
+    "damage", ["mass = NULL", "mass = 9e999", "volume = x'00', density = 'a', label = NULL"]
+)
 def test_a_row_that_damage_has_left_without_numbers_is_marked(tmp_path, monkeypatch, damage):
     be_patient_with_the_disk(monkeypatch)
     site = old_site(tmp_path, 1, 1)
