@@ -11,6 +11,7 @@ _LOOKED_AT_EVERY = 3.0
 # Objects are searched for garbage when there are this many times as many as after the last search.
 _GROWTH = 1.01
 _SHARE_OF_CPU = 0.003
+_LITTLE_GARBAGE = 500
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _LARGE_BLOCK = 2**20
 
@@ -32,23 +33,26 @@ def settle_after_start() -> None:
         _glibc.mallopt(_M_TRIM_THRESHOLD, 2 * _LARGE_BLOCK)
 
 
-def free_memory() -> None:
+def free_memory() -> int:
+    """Return how many objects were garbage."""
     # Each client that leaves, and each reload, leaves objects that refer to one another.
     # By itself, Python finds them late, and almost never if they had lived for long.
-    gc.collect()
+    garbage = gc.collect()
     if _glibc:
         # By itself, glibc gives back only what is free at the very end of the heap.
         _glibc.malloc_trim(0)
+    return garbage
 
 
 async def keep_freeing_memory() -> None:
     """It does nothing while the memory stays level."""
     while True:
-        began = time.thread_time()
-        free_memory()
+        began, before = time.thread_time(), sys.getallocatedblocks()
+        was_in_vain = free_memory() < _LITTLE_GARBAGE
         rested_at = time.monotonic() + (time.thread_time() - began) / _SHARE_OF_CPU
         # A search also drops the spare objects that Python keeps for reuse. They are soon back.
         await asyncio.sleep(_LOOKED_AT_EVERY)
-        level = sys.getallocatedblocks()
+        # The number swings within each second. A search in vain shows how high it goes.
+        level = max(sys.getallocatedblocks(), before if was_in_vain else 0)
         while sys.getallocatedblocks() < level * _GROWTH or time.monotonic() < rested_at:
             await asyncio.sleep(_LOOKED_AT_EVERY)

@@ -5,7 +5,6 @@ second. The DCS is asyncua's server in a process of its own, which SIGSTOP makes
 """
 
 import asyncio
-import gc
 import json
 import logging
 import signal
@@ -23,6 +22,7 @@ from gateway.config.site import load_site
 from gateway.core import clock
 from gateway.core.reasons import Reason
 from gateway.daemon.gateway import Gateway
+from gateway.daemon.memory import settle_after_start
 from gateway.daemon.rereading import reread
 from gateway.opcua.access.certificates import der
 from tests.benchmarks.workload import Workload
@@ -117,9 +117,7 @@ async def measure(config, server, meters, seconds):
         return until(lambda: good(plant) == len(plant.meters), 120)
 
     async with gateway.running():
-        gc.collect()
-        gc.freeze()
-        gc.set_threshold(50_000)
+        settle_after_start()
         await all_good()
         await asyncio.sleep(5)  # The first saves and the first backup.
         await phase("Modbus alone", plant, seconds)
