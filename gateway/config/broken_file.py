@@ -22,7 +22,9 @@ from gateway.opcua.settings import OpcUaSettings
 _ACCESS_SETTINGS = re.compile(
     r"(?i)web\b|opcua\.(listen|security|open_to|certificate|private_key)\b"
 )
+# Without one of these two, nothing is left of a site.
 _PLANT = r"""["']?\b(?:buses|meters)["']?\s*:"""
+# One of these settings, and its value in double, single or no quotes.
 _LINE = re.compile(
     r"""(?i)\b(listen|security|certificate|private_key|state_dir)["']?[^\S\n]*[:：][^\S\n]*"""
     r"""(?:"([^"\n]*)"|'([^'\n]*)'|([^\n,}]*))"""
@@ -30,6 +32,7 @@ _LINE = re.compile(
 # A bus has an `opcua` and a `security` too, which say nothing about who may connect.
 _AN_ADDRESS = r"""[^\S\n]*[^\s,{]*\."""
 _OPEN_TO = re.compile(r"(?i)opcua\.open_to\b")
+# A letter beyond f tells the name of a setting from a part of an IPv6 address.
 _NEXT_SETTING = r"""\b[a-z_]*[g-z][a-z_]*["']?\s*:"""
 _OFF = "false", "no", "none", "off"
 

@@ -22,7 +22,7 @@ _OWN_SETTINGS = (
     *("certificate", "server_certificate", "private_key", "password_file"),
 )
 _IS_OWN = re.compile(rf"(?i)({'|'.join(_OWN_GROUPS)})\b|.*\.({'|'.join(_OWN_SETTINGS)})$")
-# The last two hold the name of a serial port.
+# `path` and `reads` hold the name of a serial port.
 _OWN_FIELDS = {*_OWN_SETTINGS, "path", "reads"}
 
 
