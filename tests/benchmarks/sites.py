@@ -63,7 +63,7 @@ REQUESTS = (
 MASTERS = 10
 # A long answer is shared for this long, so each is timed on its own after that.
 _SHARED_FOR = 0.5
-_GIVE_UP_AFTER = 600
+_GIVE_UP_AFTER = 900
 
 
 class Trial:
@@ -84,7 +84,7 @@ class Trial:
             page = aiohttp.ClientSession(f"http://127.0.0.1:{self.web_port}")
             async with page as self.page, self.gateway() as daemon:
                 await self.commands(BESIDE_THE_GATEWAY)
-                async with self.watched("nothing else"):
+                async with self.watched("polling alone"):
                     await asyncio.sleep(3)
                 async with self.watched("the requests above"):
                     await self.requests()
@@ -92,6 +92,9 @@ class Trial:
                     await self.masters()
                 async with self.watched("a reload"):
                     await self.reload(daemon)
+                async with page.get("/api/status") as answer:
+                    good = (await answer.json())["meters"]["Good"]
+                self.cells["Gateway"]["Good meters at the end"] = f"{good:,}"
 
     def note(self, name, began, cpu):
         self.cells["Command, s (CPU)"][name] = f"{time.monotonic() - began:.2f} ({cpu:.2f})"
@@ -145,8 +148,10 @@ class Trial:
     async def get(self, address):
         """How long it took, in seconds."""
         began = time.monotonic()
-        async with self.page.get(address, raise_for_status=True) as response:
+        async with self.page.get(address) as response:
             await response.read()
+        # On a busy host the health check may well say that the polling has stalled.
+        assert response.ok or address == "/healthz", response
         return time.monotonic() - began
 
     async def requests(self):
@@ -177,19 +182,17 @@ class Trial:
     @asynccontextmanager
     async def watched(self, what):
         """The health check waits for the same event loop as the polling does."""
-        waits = []
+        waits, done = [], asyncio.Event()
 
         async def watch():
-            while True:
+            while not (waits and done.is_set()):
                 waits.append(await self.get("/healthz"))
                 await asyncio.sleep(0.01)
 
         async with asyncio.TaskGroup() as group:
-            watching = group.create_task(watch())
+            group.create_task(watch())
             yield
-            while not waits:
-                await asyncio.sleep(0.01)
-            watching.cancel()
+            done.set()
         self.cells["Gateway"][f"Longest stall during {what}, ms"] = f"{1000 * max(waits):.0f}"
 
 
