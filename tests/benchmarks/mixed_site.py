@@ -50,6 +50,8 @@ _BUSES = (
 @dataclass(frozen=True)
 class MixedSite:
     meters: int
+    updates: int = 1000
+    """The most meters to read in a second. The simulator shares the host."""
 
     @property
     def names(self):
@@ -57,8 +59,8 @@ class MixedSite:
 
     @property
     def poll_every(self):
-        """In seconds. The simulator shares the host, and answers for 1,000 meters a second."""
-        return max(1, self.meters // 1000)
+        """In seconds."""
+        return max(1, self.meters // self.updates)
 
     @property
     def dead_devices(self):

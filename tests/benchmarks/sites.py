@@ -210,27 +210,30 @@ def _cpu_of_ended_children():
     return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
 
 
+def _print_tables(trials):
+    heads = [f"{trial.site.meters:,} meter{'s' * (trial.site.meters > 1)}" for trial in trials]
+    for title, rows in trials[0].cells.items():
+        print(f"\n| {title} | {' | '.join(heads)} |\n|---|{'--:|' * len(heads)}")
+        for row in rows:
+            print(f"| {row} | {' | '.join(t.cells[title].get(row, '') for t in trials)} |")
+    print(f"\nLoad average: {os.getloadavg()[0]:.1f}")
+
+
 @click.command()
 @click.argument("sizes", type=int, nargs=-1)
-def sites(sizes):
+@click.option("--updates", default=1000, help="The most meters to read in a second.")
+def sites(sizes, updates):
     """SIZES are numbers of meters: 1, 1000 and 10000 by default."""
-    sizes = sizes or (1, 1000, 10_000)
     # The commands run in the site's folder.
     os.environ["PYTHONPATH"] = str(Path(__file__).parents[2])
-    columns = []
-    for meters in sizes:
-        with TemporaryDirectory() as folder:
-            trial = Trial(MixedSite(meters), Path(folder))
-            asyncio.run(asyncio.wait_for(trial.run(), _GIVE_UP_AFTER))
-            columns.append(trial.cells)
-    heads = [f"{meters:,} meter{'s' * (meters > 1)}" for meters in sizes]
-    for title, rows in columns[0].items():
-        print(
-            "", " | ".join([f"| {title}", *heads]) + " |", "|---|" + "--:|" * len(sizes), sep="\n"
-        )
-        for row in rows:
-            print(f"| {row} | {' | '.join(cells[title][row] for cells in columns)} |")
-    print(f"\nLoad average: {os.getloadavg()[0]:.1f}")
+    trials = []
+    try:
+        for meters in sizes or (1, 1000, 10_000):
+            with TemporaryDirectory() as folder:
+                trials.append(Trial(MixedSite(meters, updates), Path(folder)))
+                asyncio.run(asyncio.wait_for(trials[-1].run(), _GIVE_UP_AFTER))
+    finally:
+        _print_tables(trials)
 
 
 if __name__ == "__main__":
