@@ -124,6 +124,22 @@ def test_a_file_of_format_1_gives_what_the_first_release_gave():
     assert fluid.density(70, 60).uncertainty == pytest.approx(0.0051, rel=1e-3)
 
 
+def test_a_file_of_format_2_gives_what_the_second_release_gave():
+    fluid = load_fluid("format-2.json", Path(__file__).parent / "kept_models")
+    for conditions, (kg_m3, method, uncertainty) in {
+        (20, None, 0.1): (957.486056957, DensityMethod.SVR, 0.001000164),
+        (20, None, 0.3): (891.857330839, DensityMethod.SVR, 0.001000164),
+        (-5, 40, 0.245): (922.717652327, DensityMethod.SVR, 0.001000164),
+        (35, 120, 0.33): (876.792828544, DensityMethod.QUADRATIC, 0.003521278),
+    }.items():
+        found = fluid.density(*conditions)
+        assert (found.kg_m3, found.method) == (pytest.approx(kg_m3, rel=1e-10), method)
+        assert found.uncertainty == pytest.approx(uncertainty)
+    assert (fluid.temperature_range, fluid.highest_pressure) == ((-30, 40), 150)
+    assert fluid.concentration_range == pytest.approx((0, 0.36))
+    assert (fluid.problem, fluid.fingerprint) == ("", "2dabf36b3f209438")
+
+
 @pytest.mark.parametrize("name", ["", "x" * 5000 + ".json", "a\0.json", "."])
 def test_a_name_that_no_file_can_have_gets_a_message(tmp_path, name):
     with pytest.raises(InputError):
