@@ -6,12 +6,10 @@ from statistics import median
 from gateway.core.totals.spans import TOLERANCE, SpanKind
 from gateway.store.offline import viewing
 from tests.benchmarks.soak.judge import STALE_AFTER
-from tests.benchmarks.soak.site import name_of
-from tests.benchmarks.soak.truth import BALANCES, METERS, PULSES_IN_M3, kind_of
+from tests.benchmarks.soak.site import DCS_TIMEOUT, MODBUS_TIMEOUT, name_of
+from tests.benchmarks.soak.truth import BALANCES, METERS, ON_MODBUS, PULSES_IN_M3, kind_of
 
 _LIMIT = 20e-6
-# Seconds of flow. A reading is stamped a little after it was true, which shows in a short run.
-_TIMING_ERROR = 0.03
 
 
 def judge_books(judge, state_dir, calendar, tickets, served):
@@ -24,10 +22,9 @@ def judge_books(judge, state_dir, calendar, tickets, served):
             gaps = [gap for gap in reader.gaps(name, account, 0, math.inf) if gap.end]
             judge.counts["gaps"] += len(gaps)
             judge.counts["gaps weighed later"] += sum(bool(gap.recovered_mass) for gap in gaps)
-            expected[meter] = truth.mass(meter, truth.start, truth.end) - _lost_in(
-                truth, meter, gaps
-            )
-            errors.append(abs(account.totals.mass / expected[meter] - 1) * 1e6)
+            whole = truth.mass(meter, truth.start, truth.end)
+            expected[meter] = whole - _lost_in(truth, meter, gaps)
+            errors.append(abs(account.totals.mass - expected[meter]) / whole * 1e6)
             _judge_total(judge, "saved totals", meter, account.totals.mass, expected)
             if kind_of(meter) == "volume_counter":
                 off = abs(account.totals.volume * PULSES_IN_M3 - truth.pulses(meter, truth.end))
@@ -62,11 +59,16 @@ def _lost_in(truth, meter, gaps):
 def _judge_total(judge, check, owner, total, expected, rounded_by=0):
     truth, signs = judge.truth, BALANCES.get(owner, {owner: 1})
     true = sum(sign * expected[meter] for meter, sign in signs.items())
-    # Of the whole flow, since long gaps leave a small total but no smaller errors.
-    whole = sum(truth.value(meter, "MassTotal", truth.end) for meter in signs)
-    limit = whole * max(_LIMIT, _TIMING_ERROR / truth.seconds) + rounded_by
+    limit = sum(_allowed_error(truth, meter) for meter in signs) + rounded_by
     is_right = total is not None and abs(total - true) <= limit
     judge.expect(check, is_right, name_of(owner), total, true, limit)
+
+
+def _allowed_error(truth, meter):
+    """A share of the whole flow, since long gaps leave a small total but no smaller errors."""
+    # A reading's stamp is off by up to the timeout, which shows as the flow starts and stops.
+    seconds = (MODBUS_TIMEOUT if meter in ON_MODBUS else DCS_TIMEOUT) / 2
+    return truth.mass(meter, truth.start, truth.end) * max(_LIMIT, seconds / truth.seconds)
 
 
 def _judge_spans(judge, check, meter, spans, gaps, total):
