@@ -121,10 +121,13 @@ class StateFolder:
         return aside.name
 
     @contextmanager
-    def explaining(self) -> Iterator[None]:
+    def explaining(self, *, but: tuple[int, ...] = ()) -> Iterator[None]:
+        """`but` are the error numbers that cannot come from this folder."""
         try:
             yield
         except (sqlite3.Error, OSError) as error:
+            if isinstance(error, OSError) and error.errno in but:
+                raise
             if is_damage(error):
                 raise RunError(
                     f"{self.database} is damaged: {error}. The gateway repairs it when it next "

@@ -1,10 +1,11 @@
 """The totals for a command, which has no running plant."""
 
+import errno
 import shutil
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from datetime import date
 from pathlib import Path
@@ -35,9 +36,12 @@ _CATCHING_UP = 0.3
 def viewing(state_dir: Path) -> Iterator[tuple[Reader, Found]]:
     """Change nothing in the folder. A database that needs repair is repaired in a copy."""
     folder = _existing(state_dir)
-    with folder.explaining():
-        found = find(folder, thorough=False)
-        with _reading_records(folder, found) as reader:
+    with ExitStack() as stack:
+        with folder.explaining():
+            found = find(folder, thorough=False)
+            reader = stack.enter_context(_reading_records(folder, found))
+        # From here on the folder is only read, so a failed write is the caller's own output.
+        with folder.explaining(but=(errno.EPIPE, errno.ENOSPC, errno.EDQUOT)):
             yield reader, found
 
 

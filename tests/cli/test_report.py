@@ -6,6 +6,8 @@ import multiprocessing
 import os
 import re
 import shutil
+import subprocess
+import sys
 import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
@@ -227,3 +229,17 @@ def test_a_damaged_database_is_read_around_and_a_missing_folder_is_explained(con
     shutil.rmtree(state)
     assert "Run the gateway first" in report(config, status=1).stderr
     assert not state.exists()
+
+
+def test_a_fault_of_the_output_is_not_blamed_on_the_state_folder(config):
+    def errors(output):
+        command = sys.executable, "-m", "gateway", "report", config
+        return subprocess.run(command, stdout=output, stderr=subprocess.PIPE, check=False).stderr
+
+    with Path("/dev/full").open("w") as full:
+        assert errors(full).startswith(b"The output is cut short")
+    # As in `rhogate report | head`.
+    reading_end, writing_end = os.pipe()
+    os.close(reading_end)
+    with os.fdopen(writing_end) as pipe:
+        assert errors(pipe) == b""
