@@ -1,12 +1,11 @@
 """What totals cost in disk, CPU and time: `python -m tests.store.cost [PART ...]`.
 
-The parts are `cpu`, `times`, `young`, `counters`, `rated` and `old`, which needs 4 GB of disk.
+The parts are `cpu`, `young`, `counters`, `rated` and `old`, which needs 4 GB of disk.
 """
 
 import asyncio
 import gc
 import logging
-import math
 import random
 import sqlite3
 import sys
@@ -25,11 +24,9 @@ from gateway.core.accuracy import Accuracy, Limit
 from gateway.core.field import Bus, Poll, Sample
 from gateway.core.specs import CounterSpec, Role
 from gateway.core.totals.calendar import Calendar
-from gateway.core.totals.spans import SpanKind
 from gateway.core.values import Instant, Value
 from gateway.density.load import load_fluid
 from gateway.store import bookkeeper, journal, span_rows
-from gateway.store.offline import viewing
 from tests.support.metering import DAY, HOUR, MIDNIGHT, Skid, meter_spec, wired
 
 CALENDAR = Calendar(shifts=tuple(map(time_of_day, (0, 8, 16))))
@@ -186,34 +183,8 @@ def timed(what):
     print(f"{what}: {time.perf_counter() - began:.2f} s, {time.process_time() - cpu_began:.2f} CPU")
 
 
-async def times(scratch):
-    for meters in (1000, 10_000):
-        state, site = scratch / str(meters), Site(meters, stale_after=HOUR)
-        async with site.bookkeeper(state):
-            for _ in range(3):
-                site.scan(HOUR / 2)
-        site = Site(meters, site.now.utc + 10, stale_after=HOUR)
-        books = site.bookkeeper(state)
-        gc.disable()  # As in the daemon.
-        with timed(f"{meters} meters: start"):
-            await books.__aenter__()
-        gc.freeze()
-        gc.enable()
-        site.scan()
-        await books.save()
-        site.scan(HOUR / 2)
-        with timed("  closing an hour"):
-            await books.save()
-        with timed("  stop"):
-            await books.__aexit__()
-        with timed("  reading every meter's days"), viewing(state) as (reader, found):
-            for name in found.stored:
-                reader.spans(name, found.account(name), SpanKind.DAY, CALENDAR, 0, math.inf)
-
-
 PARTS = {
     "cpu": cpu,
-    "times": times,
     "young": young,
     "counters": partial(young, counter=LITRES),
     "rated": partial(young, counter=LITRES, accuracy=ACCURACY),
