@@ -112,7 +112,12 @@ class Gateway:
 async def jobs_for(gateway, workload):
     tags = [f"{meter}.{tag}" for meter in workload.names for tag in TAGS]
     whole = reading(tags)
-    await until(partial(gateway.has_numbers, whole), timeout=120)
+    try:
+        await until(partial(gateway.has_numbers, whole), timeout=60)
+    except TimeoutError:
+        raise RuntimeError(
+            f"{gateway.name} has tags that are not Good. Is the host too busy?"
+        ) from None
     requests, nodes = await gateway.walk()
     print(f"The plant has {len(nodes):,} nodes in {gateway.name}.")
     parts = [reading(tags[first : first + 500]) for first in range(0, len(tags), 500)]
@@ -163,8 +168,9 @@ def shown(seconds):
     return f"{seconds * 1e3:.3g} ms" if seconds >= 1e-3 else f"{seconds * 1e6:.3g} µs"
 
 
-async def main(meters, rounds):
-    workload, cores = Workload(meters=meters, encrypted=True), os.sched_getaffinity(0)
+async def main(meters, rounds, period_ms):
+    workload = Workload(meters=meters, period_ms=period_ms, encrypted=True)
+    cores = os.sched_getaffinity(0)
     async with AsyncExitStack() as stack:
         gateways = [await start(stack, name, workload) for name in ("rhogate", "node")]
         everybody = [psutil.Process(), *(p for g in gateways for p in (g.process, g.field))]
@@ -172,6 +178,7 @@ async def main(meters, rounds):
         jobs = [await jobs_for(gateway, workload) for gateway in gateways]
         await asyncio.sleep(warm_at - time.monotonic())
         figures = {(what, gateway): [] for what in jobs[0] for gateway in gateways}
+        all_good = True
         # The first round only warms them up.
         for _ in range(1 + rounds):
             for gateway, its_jobs in zip(gateways, jobs, strict=True):
@@ -179,6 +186,7 @@ async def main(meters, rounds):
                 give_own_core(gateway.process, [p for p in everybody if p is not gateway.process])
                 for what, job in its_jobs.items():
                     figures[what, gateway].append(await gateway.run(job))
+                all_good &= await gateway.has_numbers(*next(iter(its_jobs.values())).requests)
     print("\n| Request | rhogate | node-opcua | Times as fast | rhogate's CPU | node-opcua's CPU |")
     print("|---|--:|--:|--:|--:|--:|")
     for what in jobs[0]:
@@ -188,12 +196,15 @@ async def main(meters, rounds):
         ratio = median(other / own for own, other in zip(ours, theirs, strict=True))
         cells = [shown(median(each)) for each in (ours, theirs, our_cpu, their_cpu)]
         print("|", " | ".join([what, *cells[:2], f"{ratio:.1f}", *cells[2:]]), "|")
+    if not all_good:
+        sys.exit("Some tags were not Good after a turn. The host may be too busy for the polling.")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--meters", type=int, default=2000)
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--period-ms", type=int, default=1000, help="of the polling")
     # The client's collector would add to the times.
     gc.disable()
     logging.disable(logging.WARNING)
