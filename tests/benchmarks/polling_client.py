@@ -31,7 +31,7 @@ from tests.support.opcua import cut, new_client, trust
 from tests.support.raw_client import (
     browsing,
     decoded,
-    parameters,
+    next_pages,
     paths_to_flows,
     reading,
     send_through,
@@ -74,7 +74,7 @@ class Gateway:
         assert all(result.StatusCode.is_good() for result in results)
         if points := [*filter(None, (getattr(r, "ContinuationPoint", None) for r in results))]:
             self._paged.add(request)
-            rest = parameters("BrowseNext", ContinuationPoints=points)
+            rest = next_pages(points)
             more_waited, more = await self.exchange("BrowseNext", rest, decode=True)
             return waited + more_waited, results + more
         return waited, results
@@ -119,6 +119,7 @@ async def jobs_for(gateway, workload):
             f"{gateway.name} has tags that are not Good. Is the host too busy?"
         ) from None
     requests, nodes = await gateway.walk()
+    assert {*tags} <= {node.Identifier for node in nodes}
     print(f"The plant has {len(nodes):,} nodes in {gateway.name}.")
     parts = [reading(tags[first : first + 500]) for first in range(0, len(tags), 500)]
     some = [browsing([node]) for node in nodes[2 :: max(len(nodes) // 300, 1)]]

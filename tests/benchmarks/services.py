@@ -24,6 +24,7 @@ from tests.support.raw_client import (
     browsing,
     decoded,
     monitoring_of,
+    next_pages,
     parameters,
     paths_to_flows,
     reading,
@@ -103,7 +104,7 @@ async def pages(timed, meters):
         what=" of 100 of all properties",
     )
     points = [first.Results[0].ContinuationPoint]
-    await timed("BrowseNext", ContinuationPoints=points, what=", 100 more")
+    await timed("BrowseNext", next_pages(points), what=", 100 more")
 
 
 async def subscriptions(timed, rig):

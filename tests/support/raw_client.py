@@ -41,6 +41,10 @@ def browsing(node_ids):
     return parameters("Browse", NodesToBrowse=wanted)
 
 
+def next_pages(points):
+    return parameters("BrowseNext", ReleaseContinuationPoints=False, ContinuationPoints=points)
+
+
 def paths_to_flows(meters):
     def path(meter):
         names = (ua.QualifiedName(name, 2) for name in ("Meters", meter, "MassFlow"))
