@@ -158,7 +158,7 @@ async def test_too_many_buses_leave_files_for_saving_clients_and_reloads(field):
         field.copy.write_text(yaml.dump(data, sort_keys=False))
         command = f"ulimit -n 100; exec {sys.executable} -m gateway run {field.copy}"
         async with started("sh", "-c", command, log_path=field.copy.with_suffix(".log")) as daemon:
-            await daemon.logged("Raise LimitNOFILE")
+            await daemon.logged("LimitNOFILE in its unit")
             async with subscribed(field.url, "FQ-101.MassTotal") as dcs:
                 await dcs.sees("FQ-101.MassTotal", "Good")
                 daemon.process.send_signal(signal.SIGHUP)

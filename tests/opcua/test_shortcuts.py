@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import math
 import random
 
 import pytest
@@ -221,7 +222,9 @@ async def test_a_device_s_name_hides_no_tag_of_another(rig, client):
     assert await read_all(client, names) == ["BadWaitingForInitialData", True]
 
 
-async def test_rest_that_was_taken_beforehand_counts_up_to_a_limit(rig, monkeypatch):
+async def test_rest_that_was_taken_beforehand_counts_up_to_a_limit(monkeypatch):
+    # With no server, whose own timers would pass for rests.
+    alone = budget.Budget(lambda _: math.inf, lambda: 0)
     loop, clock, rests = asyncio.get_running_loop(), [budget.monotonic()], []
 
     def work():
@@ -238,6 +241,6 @@ async def test_rest_that_was_taken_beforehand_counts_up_to_a_limit(rig, monkeypa
     with monkeypatch.context() as patched:
         patched.setattr(budget, "monotonic", lambda: clock[0])
         patched.setattr(loop, "call_later", rest)
-        await Share(rig.budget, Rank.REQUESTS).do(work())
+        await Share(alone, Rank.REQUESTS).do(work())
     assert rests[0][0] == pytest.approx(0.05, abs=0.005)
     assert sum(seconds for _, seconds in rests) == pytest.approx(0.3 - 0.025, abs=0.005)
