@@ -6,7 +6,7 @@ Give numbers as numbers, so that negative ones stay so. All rows have the same l
 import csv
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import islice, repeat
+from itertools import islice
 from types import SimpleNamespace
 
 Row = tuple[object, ...]
@@ -39,12 +39,11 @@ def as_text(cell: str) -> str:
 
 
 def _fields(column: Sequence[object]) -> Iterable[str]:
-    if column[0] == column[-1] and column.count(column[0]) == len(column):
-        return repeat(_field(column[0]), len(column))
+    is_constant = column[0] == column[-1] and column.count(column[0]) == len(column)
     # Measured numbers never come again, so they are kept out of the cache.
-    if type(column[0]) is float or column[0] is None:
-        return [repr(cell) if type(cell) is float else _field(cell) for cell in column]
-    return map(_field, column)
+    cells = column[:1] if is_constant else column
+    fields = [repr(cell) if type(cell) is float else _field(cell) for cell in cells]
+    return fields * len(column) if is_constant else fields
 
 
 # All meters have the same times. A year has 8,760 hours.

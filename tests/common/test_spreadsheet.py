@@ -1,6 +1,7 @@
 import csv
 import io
 import random
+import sys
 
 from gateway.common.spreadsheet import write_csv
 
@@ -20,3 +21,12 @@ def test_it_writes_what_the_csv_module_does():
 def test_text_is_no_formula_in_a_column_of_any_kind():
     rows = [("=1", -1.0, "a"), ("=1", " -2", "@b")]
     assert write_csv(rows) == "\ufeff'=1,-1.0,a\r\n'=1,' -2,'@b\r\n"
+
+
+def test_downloads_leave_none_of_their_numbers_in_memory():
+    before = sys.getallocatedblocks()
+    for download in range(20):
+        write_csv([["mass flow"], *([download + row / 7] for row in range(200))])
+        for row in range(100):
+            write_csv([[download + row / 11]])
+    assert sys.getallocatedblocks() - before < 2000
