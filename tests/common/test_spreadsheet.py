@@ -1,4 +1,5 @@
 import csv
+import gc
 import io
 import random
 import sys
@@ -24,9 +25,11 @@ def test_text_is_no_formula_in_a_column_of_any_kind():
 
 
 def test_downloads_leave_none_of_their_numbers_in_memory():
+    gc.collect()
     before = sys.getallocatedblocks()
     for download in range(20):
         write_csv([["mass flow"], *([download + row / 7] for row in range(200))])
         for row in range(100):
             write_csv([[download + row / 11]])
-    assert sys.getallocatedblocks() - before < 2000
+    gc.collect()
+    assert sys.getallocatedblocks() - before < 1000
