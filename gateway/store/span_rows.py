@@ -20,8 +20,8 @@ stored_totals = attrgetter(*TOTALS)
 
 DAMAGED = "This row is damaged in the database, so its figures may be wrong. Check the disk."
 _OTHER_TOTALS = NOTHING[len(TOTALS) :]
-# The start, the end and the totals.
-_pack = struct.Struct("<7d").pack
+# Every number of a row. One that is missing counts as 0.
+_pack = struct.Struct("<11d").pack
 
 Row = tuple[Any, ...]
 
@@ -30,8 +30,9 @@ def row_of(span: Span) -> Row:
     # SQLite stores -0.0 as 0, and adding 0.0 does the same.
     numbers = [n + 0.0 for n in (span.start, span.end, *stored_totals(span.amounts))]
     texts = span.label, span.operator, span.doubt
-    checksum = _checksum(_pack(*numbers), *texts)
-    return *numbers, span.temperature, span.density, span.number, span.uncertainty, *texts, checksum
+    others = span.temperature, span.density, span.number, span.uncertainty
+    checksum = _checksum(_pack(*numbers, *(n or 0.0 for n in others)), *texts)
+    return *numbers, *others, *texts, checksum
 
 
 def spans_of(kind: SpanKind, rows: Iterable[Row]) -> Iterator[Span]:
@@ -43,7 +44,10 @@ def spans_of(kind: SpanKind, rows: Iterable[Row]) -> Iterator[Span]:
             temperature, density, number, uncertainty, label, operator, doubt, checksum,
         ) = row  # fmt: skip
         try:
-            numbers = _pack(start, end, mass, volume, reverse, uncertain, unmeasured)
+            numbers = _pack(
+                start, end, mass, volume, reverse, uncertain, unmeasured,
+                temperature or 0.0, density or 0.0, number or 0.0, uncertainty or 0.0,
+            )  # fmt: skip
             if doubt is checksum is None:
                 yield _of_schema_1(kind, row)
             elif checksum == _checksum(numbers, label, operator, doubt):

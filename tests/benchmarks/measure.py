@@ -11,6 +11,7 @@ from dataclasses import asdict
 from http.client import HTTPConnection
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from threading import Lock
 from typing import NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ import psutil
 from gateway.density.formulas import svr_formula
 from gateway.density.load import load_fluid
 from tests.benchmarks.workload import TAGS
-from tests.support.ports import free_port
+from tests.support import ports
 
 HERE = Path(__file__).parent
 RHOGATE = sys.executable, "-m", "gateway"
@@ -33,6 +34,15 @@ GATEWAYS = {
     ),
     "python": lambda folder: (sys.executable, HERE / "baseline_python.py", folder / "plan.json"),
 }
+
+
+_taking_a_port = Lock()
+
+
+def free_port():
+    """Gateways are measured side by side, each from its own thread."""
+    with _taking_a_port:
+        return ports.free_port()
 
 
 class Result(NamedTuple):

@@ -115,9 +115,15 @@ def test_a_copy_in_steps_is_of_one_moment_and_ends_while_the_gateway_writes(tmp_
 
 
 @pytest.mark.parametrize(
-    "damage", ["mass = NULL", "mass = 9e999", "volume = x'00', density = 'a', label = NULL"]
+    "damage",
+    [
+        "mass = NULL",
+        "mass = 9e999",
+        "volume = x'00', density = 'a', label = NULL",
+        *(f"{column} = 7" for column in ("temperature", "density", "number", "uncertainty")),
+    ],
 )
-def test_a_row_that_damage_has_left_without_numbers_is_marked(tmp_path, monkeypatch, damage):
+def test_a_row_with_damage_in_any_column_is_marked(tmp_path, monkeypatch, damage):
     be_patient_with_the_disk(monkeypatch)
     site = old_site(tmp_path, 1, 1)
     sql(site.state_dir / "totals.db", f"UPDATE periods SET {damage} WHERE kind = 'Day'")
