@@ -7,7 +7,14 @@ from asyncua import ua
 
 from gateway.opcua import limits
 from tests.support.opcua import Subscription, ask
-from tests.support.raw_client import decoded, parameters, raw_client, reading, status_of
+from tests.support.raw_client import (
+    decoded,
+    monitoring_of,
+    parameters,
+    raw_client,
+    reading,
+    status_of,
+)
 from tests.support.turns import CALLS_IN_A_SLICE, slowed_reading
 
 Ids, Mode, errors = ua.ObjectIds, ua.MonitoringMode, ua.uaerrors
@@ -161,6 +168,18 @@ async def test_a_session_s_own_limit_on_responses_is_kept(rig):
         await client.open_session(MaxResponseMessageSize=500)
         answers = [await client.send("Read", reading([FLOW] * count)) for count in (1, 100)]
     assert [*map(status_of, answers)] == ["Good", "BadResponseTooLarge"]
+
+
+async def test_a_session_that_takes_only_small_responses_gets_its_whole_queue(rig):
+    async with raw_client(rig.port, MaxResponseMessageSize=2000) as client:
+        await client.send(
+            "CreateMonitoredItems", await client.subscribe(50) + monitoring_of([FLOW], queue=2)
+        )
+        for flow in (1, 2):
+            rig.flow(flow)
+        results = [decoded("Publish", await client.publish()) for _ in range(2)]
+    changes = [change for each in results for change in each.NotificationMessage.NotificationData]
+    assert [n.Value.Value.Value for change in changes for n in change.MonitoredItems] == [1, 2]
 
 
 async def test_a_read_ends_when_its_client_has_given_up(rig, long_read, monkeypatch):

@@ -286,6 +286,19 @@ async def test_a_full_queue_still_says_that_the_unit_has_changed(
     assert values[-1].Value.Value == pytest.approx(12.2, abs=0.1)
 
 
+@pytest.mark.parametrize("flows", [[], [5, 10]])
+async def test_an_item_that_was_disabled_still_says_that_the_unit_has_changed(rig, client, flows):
+    subscription = await watching(client, "FQ-101.MassFlow")
+    rig.reload(PLANT + "    publish: {mass_flow: t/h}\n")
+    for flow in flows:
+        rig.flow(flow)
+    ids = [item.MonitoredItemId for item in subscription.items]
+    for mode in (ua.MonitoringMode.Disabled, ua.MonitoringMode.Reporting):
+        await subscription.ask("SetMonitoringMode", MonitoringMode=mode, MonitoredItemIds=ids)
+    [notification] = await subscription.publish()
+    assert notification.Value.StatusCode.value & 0xFFFF == SEMANTICS_CHANGED
+
+
 async def test_few_items_cannot_keep_many_bytes_unacknowledged(rig, client):
     subscription = await watching(client, queue=100)
     for _ in range(20):

@@ -71,6 +71,9 @@ class Item:
         self._feed.deliver()
         self._sampling, self._reporting = mode is not _Mode.Disabled, mode is _Mode.Reporting
         if not self._sampling:
+            # The queue is dropped, but the client must still learn of a new unit.
+            queued = self._outbox.queue_of(self)
+            self._rescaled |= any(_marks(each) & _SEMANTICS_CHANGED for each in queued)
             self._forget()
         elif self._reporting:
             self.release()
@@ -149,7 +152,7 @@ class Item:
 
     @property
     def _queue(self) -> "dict[Item, bytes]":
-        """Where its newest notification is, or the next one of an item that only samples goes."""
+        """Where its newest notification is. With none queued, this is `held`."""
         return self._outbox.ready if self in self._outbox.ready else self._outbox.held
 
     def _readdress_queue(self) -> None:
@@ -160,7 +163,7 @@ class Item:
             earlier[self] = [self._handle + old[_HANDLE_BYTES:] for old in earlier[self]]
 
     def _fit_queue(self) -> None:
-        """The notification that follows the discarded ones says so, unless the queue holds one."""
+        """The one after those discarded gets the Overflow bit, unless the queue's size is 1."""
         earlier = self._outbox.earlier.get(self)
         if not earlier or len(earlier) < self.queue_size:
             return

@@ -31,7 +31,8 @@ class Outbox(Generic[ItemT]):
 
     def take(self, most: int, room: int) -> list[bytes]:
         """Up to `most` notifications. The first that exceeds `room` bytes is the last."""
-        most = min(most, max(room, 0) // _SHORTEST_NOTIFICATION + 1)
+        room = max(room, 0)  # So that one is always taken.
+        most = min(most, room // _SHORTEST_NOTIFICATION + 1)
         ready, earlier = self.ready, self.earlier
         if not earlier:
             count = _how_many_fit(list(islice(ready.values(), most)), room)
@@ -42,6 +43,10 @@ class Outbox(Generic[ItemT]):
                 taken.append(self._pop_earlier(item) if item in earlier else ready.pop(item))
                 room -= len(taken[-1])
         return taken
+
+    def queue_of(self, item: ItemT) -> list[bytes]:
+        newest = self.ready.get(item) or self.held.get(item)
+        return [*self.earlier.get(item, ()), newest] if newest else []
 
     def forget(self, item: ItemT) -> None:
         for kept in (self.ready, self.held, self.earlier, self.sampled_later):
