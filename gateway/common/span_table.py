@@ -85,7 +85,10 @@ def _balance_row(name: str, span: BalanceSpan, times: _Times) -> Row:
 
 def _rounded(number: float, parts: float) -> float:
     """To so many parts of one. This takes half the time of `round`, and never gives -0.0."""
-    return floor(number * parts + 0.5) / parts
+    try:
+        return floor(number * parts + 0.5) / parts
+    except (OverflowError, ValueError):
+        return number  # A damaged row may hold any number, even infinity.
 
 
 @lru_cache(maxsize=1)
