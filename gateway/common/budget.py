@@ -33,7 +33,7 @@ OVERLOADED_AFTER, CALM_AFTER = 3.0, 5.0
 _REQUESTS_FIRST_EVERY = 5
 _TIMER_STEP = 0.001
 _LONGEST_REST = 0.05
-# Rest that was taken beforehand counts, so work of twice this long needs none after a quiet time.
+# Up to this much idle time counts as rest. So after a pause, twice as much work needs no rest.
 _MOST_SAVED_REST = 0.025
 _MOST_TRIES = 3
 

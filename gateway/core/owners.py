@@ -42,7 +42,7 @@ class OwnerKind(Enum):
 
 @dataclass(slots=True)
 class Owner:
-    """A view that is cheap to make. Do not keep one: a reload may change its tags and units."""
+    """A view that is cheap to make. Drop it at a reload, which may change its tags and units."""
 
     kind: OwnerKind
     name: str

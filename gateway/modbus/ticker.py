@@ -1,6 +1,6 @@
-"""The calls and timers of all buses, in as few of the event loop's own as possible.
+"""Lets all buses share the event loop's calls and timers.
 
-The loop's cost for each is a fifth of the work when every meter has a connection of its own.
+With a connection for each meter, separate ones would take a fifth of the work.
 """
 
 import asyncio
@@ -48,7 +48,7 @@ class Ticker:
             callback()
 
     def _ring(self, moment: float) -> None:
-        """No callback cancels another bus's, so all of these are still wanted."""
+        """It is too late to cancel these. That is safe, since no bus cancels another's."""
         del self._timers[moment]
         for callback in self._due.pop(moment):
             callback()
