@@ -17,6 +17,14 @@ class Move(Enum):
     FILL = auto()
     """Replace what etcd has by this member's folder."""
     WAIT = auto()
+    """Leave etcd as it is. The member that was active last counts meanwhile."""
+    STAND_BY = auto()
+    """Wait, and do not count: etcd is ahead of this folder, and the other's may be further."""
+
+    @property
+    def prefers_etcd(self) -> bool:
+        """To this member's folder."""
+        return self in (Move.FOLLOW, Move.STAND_BY)
 
 
 class Decision(NamedTuple):
@@ -67,7 +75,7 @@ def decide(
             )
     if was_left and not other_lives:
         return Decision(
-            Move.WAIT,
+            Move.STAND_BY,
             f"Member {head.member} was stopped while it was active, and may have counted by "
             f"itself since. Start it as a member. If it is lost for good, {_PROMOTE}.",
         )

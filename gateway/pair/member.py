@@ -37,7 +37,7 @@ from gateway.pair.access import SharedAccess, SharedFolders
 from gateway.pair.board import HEAD, Board, read_board
 from gateway.pair.books import VALID_FOR, PairBooks, Start
 from gateway.pair.chores import Chores, Meaning
-from gateway.pair.decision import Move, decide
+from gateway.pair.decision import decide
 from gateway.pair.etcd import Etcd, EtcdError, Keys
 from gateway.pair.following import Follower
 from gateway.pair.moves import Moves
@@ -198,7 +198,7 @@ class Member(Output):
         try:
             if not await self._look_at_etcd():
                 has_waited = clock.monotonic() - self._started > VALID_FOR
-                if has_waited and self._outlook.decision.move is not Move.FOLLOW:
+                if has_waited and not self._outlook.decision.move.prefers_etcd:
                     await self._moves.count_if_last_active()
         except RunError as error:
             self._outlook.trouble = str(error)

@@ -49,6 +49,8 @@ class Moves:
         elif decision.move is Move.WAIT:
             books.writer = None
             await self.count_if_last_active()
+        elif decision.move is Move.STAND_BY:
+            self._stand_by()
         elif decision.move is Move.FOLLOW:
             await self._follow(board)
         elif not books.writer:
@@ -66,8 +68,9 @@ class Moves:
                 f"Nothing was changed. Member {head.member} is active. To let this one take "
                 "over, run `rhogate pair switch` there. To replace its totals, stop it first."
             )
-        has_latest = bool(head and self._outlook.decision.move is Move.FOLLOW)
-        if board and head and (has_latest or head.mass > books.store.mass):
+        move = self._outlook.decision.move
+        has_latest = bool(head and move is Move.FOLLOW)
+        if board and head and (move.prefers_etcd or head.mass > books.store.mass):
             self._stand_by()
             await self._follower.take_what_etcd_has(board)
             await self._access.take_at_once()

@@ -104,7 +104,7 @@ class Outlook:
             return f"It was promoted, and counts without etcd. {self.trouble}".strip()
         if self._follower.is_copying:
             return self.trouble or status.COPYING
-        why_waiting = self.decision.why if self.decision.move is Move.WAIT else ""
+        why_waiting = self.decision.why if self.decision.move in (Move.WAIT, Move.STAND_BY) else ""
         return self.trouble or books.disk_problem or why_waiting
 
     def _problem(self) -> str:

@@ -54,6 +54,12 @@ def test_a_folder_goes_on_from_etcd_only_if_it_knows_of_nothing_later(me, expect
     assert move(me) is expected
 
 
+@pytest.mark.parametrize("me", [member("b", STANDBY), member("b", ACTIVE._replace(term=4))])
+def test_nobody_counts_in_place_of_a_member_that_was_stopped_while_active(me):
+    assert move(me, lives=False, left=True) is Move.STAND_BY
+    assert move(me, lives=True, left=True) is Move.FOLLOW
+
+
 def test_nobody_goes_on_from_an_etcd_that_only_the_other_member_knows_to_be_old():
     me = member("b", STANDBY, save=90)
     assert move(me, restored=True) is Move.WAIT

@@ -241,6 +241,29 @@ async def test_a_former_standby_serves_no_old_totals_when_the_pair_is_made_again
     assert (await a.counts()).number >= 5000
 
 
+async def test_a_replaced_member_that_waits_for_the_other_keeps_its_tickets_when_promoted(pair):
+    a, b = pair
+    await a.counts()
+    # It counts on through the takeover's gap, so its own totals get higher than etcd's.
+    a.link.is_cut = True
+    await b.counts()
+    await b.books.reset_batch("RATE", "me", "a truck")
+    await b.stop()
+    await a.stop()
+    a.link.is_cut = False
+    await a.start()
+    await a.has_problem("was stopped while")
+    role_while_waiting = a.plant.role
+
+    async def is_promoted():
+        with suppress(RunError):  # Until it has seen that member b is silent.
+            return await a.member.promote("me")
+
+    assert "Uncertain" in await until(is_promoted)
+    assert a.rows("SELECT label FROM periods WHERE number = 1") == [("a truck",)]
+    assert role_while_waiting == "standby"
+
+
 async def test_a_replaced_member_that_is_promoted_after_a_restart_is_uncertain(pair):
     a, b = pair
     await a.counts()
