@@ -164,8 +164,9 @@ class Segment:
             self._execute("BEGIN IMMEDIATE")
             ids = self._meter_ids(batch.parts)
             slots = [_Slot(self, each, batch.start // each * each) for each in SLOT_LENGTHS]
-            query = "INSERT INTO batches (start, length, mark) VALUES (?, ?, ?) RETURNING id"
-            first_key = self._execute(query, (batch.start, length, batch.mark)).fetchone()[0]
+            query = "INSERT INTO batches (start, length, mark) VALUES (?, ?, ?)"
+            first_key = self._execute(query, (batch.start, length, batch.mark)).lastrowid
+            assert first_key
             rows = []
             for names in _of_one_shape(batch.parts):
                 parts, some_ids = [batch.parts[n] for n in names], [ids[n] for n in names]
@@ -179,7 +180,7 @@ class Segment:
             for slot in slots:
                 self._connection.executemany(
                     "INSERT INTO summaries VALUES (?, ?) "
-                    "ON CONFLICT DO UPDATE SET data = excluded.data",
+                    "ON CONFLICT (key) DO UPDATE SET data = excluded.data",
                     sorted(slot.rows),
                 )
 

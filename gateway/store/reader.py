@@ -59,7 +59,7 @@ class Reader:
         progress = (lambda *_: flush()) if flush else None
         with self._connection:
             # Without a transaction, each write of the daemon would make the copy start again.
-            self._connection.executescript("BEGIN; SELECT 1 FROM sqlite_schema")
+            self._connection.executescript("BEGIN; SELECT 1 FROM sqlite_master")
             self._connection.backup(target, pages=_PAGES_COPIED_AT_ONCE, progress=progress)
 
     def accounts(self) -> dict[str, StoredAccount]:

@@ -119,7 +119,7 @@ def columns() -> dict[str, list[str]]:
     with closing(sqlite3.connect(":memory:", isolation_level=None)) as connection:
         migrate(connection)
         tables = connection.execute(
-            "SELECT name FROM sqlite_schema WHERE type = 'table'"
+            "SELECT name FROM sqlite_master WHERE type = 'table'"
         ).fetchall()
         return {
             table: [row[1] for row in connection.execute(f"PRAGMA table_info({table})")]

@@ -148,7 +148,7 @@ async def test_a_backup_damaged_while_running_is_renewed_at_once(state, damage):
 
 
 def spoil_table(database, table):
-    ((page,),) = sql(database, f"SELECT rootpage FROM sqlite_schema WHERE name = '{table}'")
+    ((page,),) = sql(database, f"SELECT rootpage FROM sqlite_master WHERE name = '{table}'")
     overwrite(database, (page - 1) * PAGE, b"\xff" * 64)
 
 
