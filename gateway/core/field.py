@@ -114,17 +114,19 @@ class Bus:
     cycle_time: float = 0.0
     faults: Counter[str] = field(default_factory=Counter)
     """Since the start, by kind."""
+    phase: float = 0.0
+    """Its scans begin this many seconds after each multiple of the period."""
     due_by: float = math.inf
     """The monotonic time by which a working poller will have moved this on."""
 
     def count_cycle(self, due: float, began: float, now: float) -> float:
-        """Return when the next is due: on a multiple of the period, so that all wake together."""
-        period = self.poll_every
+        """Return when the next is due. Buses of the same period and phase wake together."""
+        period, phase = self.poll_every, self.phase
         self.cycles += 1
         self.cycle_time = now - began
-        next_slot = (due + period / 1000) // period + 1
+        next_slot = (due - phase + period / 1000) // period + 1
         # If the scan took too long, start the current slot late and skip the missed ones.
-        if (slot := now // period) <= next_slot:
-            return next_slot * period
+        if (slot := (now - phase) // period) <= next_slot:
+            return next_slot * period + phase
         self.skipped_cycles += int(slot - next_slot)
-        return slot * period
+        return slot * period + phase

@@ -24,7 +24,8 @@ def settle_after_start() -> None:
     # by seconds on a large site, and the start leaves hardly any garbage.
     gc.freeze()
     # Readings leave no reference cycles, so frequent collections would waste CPU.
-    gc.set_threshold(50_000)
+    # The readings under way at one moment must stay below the threshold, also on a large site.
+    gc.set_threshold(max(50_000, gc.get_freeze_count() // 4))
     gc.enable()
     if _glibc:
         # mallopt(3): glibc raises both limits to fit the largest block that it has seen.

@@ -1,5 +1,6 @@
 """Runs one poller for each Modbus bus."""
 
+import math
 from collections.abc import Callable, Iterable
 
 from gateway.common.polling import PollingSource
@@ -8,6 +9,11 @@ from gateway.modbus.poller import Poller
 from gateway.modbus.specs import BusSpec
 from gateway.modbus.ticker import Ticker
 
+# Buses that wake together share the cost of waking. But the objects of more than so many do not
+# stay in the processor's cache from one request to the next.
+BUSES_AT_ONCE = 50
+_SPREAD_OVER = 1.0
+
 
 class ModbusSource(PollingSource[BusSpec]):
     def __init__(
@@ -15,3 +21,14 @@ class ModbusSource(PollingSource[BusSpec]):
     ) -> None:
         ticker = Ticker()
         super().__init__(specs, lambda spec: Poller(spec, accept, ticker))
+        self._spread_scans()
+
+    def reconfigure(self) -> None:
+        super().reconfigure()
+        self._spread_scans()
+
+    def _spread_scans(self) -> None:
+        buses = self.buses
+        groups = math.ceil(len(buses) / BUSES_AT_ONCE)
+        for place, bus in enumerate(buses):
+            bus.phase = min(bus.poll_every, _SPREAD_OVER) * (place // BUSES_AT_ONCE) / groups

@@ -19,6 +19,7 @@ COLUMNS = (
 stored_totals = attrgetter(*TOTALS)
 
 DAMAGED = "This row is damaged in the database, so its figures may be wrong. Check the disk."
+_ABSURD = 1e99
 _OTHER_TOTALS = NOTHING[len(TOTALS) :]
 # Every number of a row. One that is missing counts as 0.
 _pack = struct.Struct("<11d").pack
@@ -64,6 +65,9 @@ def spans_of(kind: SpanKind, rows: Iterable[Row]) -> Iterator[Span]:
 
 
 def _of_schema_1(kind: SpanKind, row: Row) -> Span:
+    """It has no checksum, so only a number that cannot be right shows damage."""
+    if not all(number is None or abs(number) < _ABSURD for number in row[:9]):
+        return _damaged(kind, row)
     start, end, *totals, temperature, density = row[:9]
     amounts = Totals(*totals)
     doubt = format_1.period_doubt(amounts, end - start)
@@ -72,7 +76,9 @@ def _of_schema_1(kind: SpanKind, row: Row) -> Span:
 
 def _damaged(kind: SpanKind, row: Row) -> Span:
     """Damage can turn any column into any type, and a number into infinity."""
-    numbers: list[Any] = [n if isinstance(n, int | float) and abs(n) < 1e99 else None for n in row]
+    numbers: list[Any] = [
+        n if isinstance(n, int | float) and abs(n) < _ABSURD else None for n in row
+    ]
     start, end, *totals = (n or 0.0 for n in numbers[:7])
     temperature, density, number = numbers[7:10]
     span = Span(kind, start, end, Totals(*totals), temperature, density, DAMAGED, number)

@@ -38,8 +38,8 @@ def bench(scenarios, seconds, rounds, against):
     # As an installation does, so that no start-up is timed with the compiling in it.
     for folder in (Path(gateway.__file__).parent, sysconfig.get_path("purelib")):
         compileall.compile_dir(folder, quiet=2)
-    print("| Workload | Gateway | CPU µs | Against rhogate | MiB | Delivered | p99 ms |")
-    print("|---|---|--:|--:|--:|--:|--:|")
+    print("| Workload | Gateway | CPU µs | Against rhogate | MiB | Delivered | Totals | p99 ms |")
+    print("|---|---|--:|--:|--:|--:|--:|--:|")
     for workload, names in (SCENARIOS[name] for name in scenarios or list(SCENARIOS)[:3]):
         names = (*names, "other") if against else names
         run = partial(measure, workload=workload, seconds=seconds)
@@ -60,7 +60,7 @@ def _summary(results, rhogate):
         f"{usual.cpu_us:.0f} ({min(cpu):.0f}–{max(cpu):.0f}) "
         f"| {statistics.median(ratios):.2f} ({min(ratios):.2f}–{max(ratios):.2f}) "
         f"| {usual.memory_mib:.0f} | {min(result.delivered for result in results):.2%} "
-        f"| {usual.p99_ms:.0f}"
+        f"| {usual.totals:.0%} | {usual.p99_ms:.0f}"
     )
 
 

@@ -52,6 +52,8 @@ class Result(NamedTuple):
     start_s: float
     delivered: float
     """Flow readings that reached the least-served client, as a share of the poll slots."""
+    totals: float
+    """How many values of MassTotal came for each flow reading."""
     p99_ms: float
 
 
@@ -107,6 +109,7 @@ def measure(gateway, workload, seconds, warm_up=25):
         memory_mib=memory / 2**20,
         start_s=start_s,
         delivered=min(_delivered(report, workload, seconds) for report in reports),
+        totals=min(r["counts"]["MassTotal"] / r["counts"]["VolumeFlow"] for r in reports),
         p99_ms=1000 * max(report["p99"] for report in reports),
     )
 
@@ -117,7 +120,9 @@ def _delivered(report, workload, seconds):
     # The window's two edges may each cut off one publishing cycle, and part of another.
     fewest = seconds / period - 3
     counts = report["counts"]
-    assert min(counts.get(tag, 0) for tag in TAGS) > counts["VolumeFlow"] * 0.8, counts
+    assert all(counts[tag] > 0.9 * counts["VolumeFlow"] for tag in set(TAGS) - {"MassTotal"}), (
+        counts
+    )
     slots = [max(round((f["last"] - f["first"]) / period) + 1, fewest) for f in report["flows"]]
     return counts["VolumeFlow"] / (sum(slots) + fewest * (workload.meters - len(slots)))
 

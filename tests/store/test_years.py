@@ -119,6 +119,7 @@ def test_a_copy_in_steps_is_of_one_moment_and_ends_while_the_gateway_writes(tmp_
     [
         "mass = NULL",
         "mass = 9e999",
+        "mass = 9e999, doubt = NULL, checksum = NULL",
         "volume = x'00', density = 'a', label = NULL",
         *(f"{column} = 7" for column in ("temperature", "density", "number", "uncertainty")),
     ],
