@@ -60,8 +60,10 @@ async function main() {
   let latencies = [];
   // By meter: how many flows came, and when the first and the last of them left the field.
   let flows = new Map();
+  const names = plan.buses.flatMap((bus) => bus.meters);
   for (const tag of plan.tags) {
-    for (const { meters } of plan.buses) {
+    for (let first = 0; first < names.length; first += 1000) {
+      const meters = names.slice(first, first + 1000);
       const items = meters.map((meter) => ({ nodeId: `ns=2;s=${meter}.${tag}` }));
       const parameters = { samplingInterval: 0, queueSize: 10, discardOldest: true };
       const group = await subscription.monitorItems(items, parameters, ua.TimestampsToReturn.Both);
