@@ -34,22 +34,25 @@ def settle_after_start() -> None:
         _glibc.mallopt(_M_TRIM_THRESHOLD, 2 * _LARGE_BLOCK)
 
 
-def free_memory() -> int:
-    """Return how many objects were garbage."""
-    # Each client that leaves, and each reload, leaves objects that refer to one another.
-    # By itself, Python finds them late, and almost never if they had lived for long.
-    garbage = gc.collect()
-    if _glibc:
-        # By itself, glibc gives back only what is free at the very end of the heap.
-        _glibc.malloc_trim(0)
-    return garbage
-
-
 async def keep_freeing_memory() -> None:
-    """It does nothing while the memory stays level."""
+    async with asyncio.TaskGroup() as group:
+        group.create_task(_keep_collecting_garbage())
+        while _glibc:
+            await asyncio.sleep(_LOOKED_AT_EVERY)
+            # A long read of the history leaves megabytes free in the middle of the heap.
+            # By itself, glibc gives back only what is free at the very end.
+            _glibc.malloc_trim(0)
+
+
+async def _keep_collecting_garbage() -> None:
+    """It does nothing while the number of objects stays level.
+
+    Each client that leaves, and each reload, leaves objects that refer to one another.
+    By itself, Python finds them late, and almost never if they had lived for long.
+    """
     while True:
         began, before = time.thread_time(), sys.getallocatedblocks()
-        was_in_vain = free_memory() < _LITTLE_GARBAGE
+        was_in_vain = gc.collect() < _LITTLE_GARBAGE
         rested_at = time.monotonic() + (time.thread_time() - began) / _SHARE_OF_CPU
         # A search also drops the spare objects that Python keeps for reuse. They are soon back.
         await asyncio.sleep(_LOOKED_AT_EVERY)

@@ -31,16 +31,23 @@ print(heap() - before)
     assert printed_by(code) < 4
 
 
-def test_free_memory_in_the_middle_of_the_heap_is_given_back():
+def test_free_memory_in_the_middle_of_the_heap_is_given_back_though_no_objects_are_added():
     code = """
-before = heap()
-blocks = [bytearray(b"x") * 100_000 for _ in range(300)][::100]
-blocks.append(bytearray(b"x") * 100_000)
-del blocks[1]
-memory.free_memory()
-print(heap() - before)
+async def main():
+    memory._LOOKED_AT_EVERY = 0.01
+    freeing = asyncio.create_task(memory.keep_freeing_memory())
+    await asyncio.sleep(0.03)
+    before = heap()
+    blocks = [bytearray(b"x") * 100_000 for _ in range(301)][::100]
+    assert heap() - before > 20
+    async with asyncio.timeout(30):
+        while heap() - before > 4:
+            await asyncio.sleep(0.01)
+    print(1)
+
+asyncio.run(main())
 """
-    assert printed_by(code) < 4
+    assert printed_by(code)
 
 
 def test_a_client_that_stayed_for_long_is_freed_when_others_come():
