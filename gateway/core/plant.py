@@ -72,6 +72,8 @@ class Plant(Watched):
         self._inputs: list[Input] | None = None
         """All of them. None until they are needed after a change."""
         self._nothing_due_before = self._logs_due_at = -math.inf
+        self._judged_at = now
+        """When values were last marked stale. No older poll may make them Good again."""
         self._confirmed_until = math.inf
         self._role_changes = 0
         self._withheld: Value | None = None
@@ -116,7 +118,8 @@ class Plant(Watched):
 
         A meter whose spec is the same object as before costs next to nothing.
         """
-        changed_devices, self._inputs = self._set_buses(buses, now), None
+        changed_devices = self._set_buses(buses, now)
+        self._inputs, self._judged_at = None, now
         for point in changed_points:
             # What it read under other settings may have meant something else.
             self.samples.pop(point, None)
@@ -155,14 +158,15 @@ class Plant(Watched):
         device = self.devices[poll.device]
         routine = device.online and not poll.error
         device.record(poll)
+        # A poll may have waited through a stall, or for a last request that timed out.
+        now = poll.at if poll.at.monotonic > self._judged_at.monotonic else self._judged_at
         for sample in poll.samples:
             point, value = sample.point, sample.value
             self.samples[point] = sample
             for input_ in self._inputs_of.get(point, ()):
                 input_.accept(point, value)
-                # A visit whose last request timed out may bring a sample that is already stale.
-                if input_.deadline <= poll.at.monotonic:
-                    input_.expire(poll.at)
+                if input_.deadline <= now.monotonic:
+                    input_.expire(now)
                 if input_.deadline < self._nothing_due_before:
                     self._nothing_due_before = input_.deadline
                 if input_.value.reason is not GOOD:
@@ -206,7 +210,7 @@ class Plant(Watched):
 
     def _expire_meters(self, now: Instant) -> None:
         """Mostly every input has been read again, and no meter needs to be visited."""
-        meters = self.meters.values()
+        meters, self._judged_at = self.meters.values(), now
         if self._inputs is None:
             self._inputs = [input_ for meter in meters for input_ in meter.inputs.values()]
         self._nothing_due_before = min(map(_deadline, self._inputs), default=math.inf)

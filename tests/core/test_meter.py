@@ -363,6 +363,23 @@ def test_a_temperature_at_which_there_is_no_liquid_corrects_no_volume():
     assert (flow.number, flow.reason) == (10, Reason.INPUT_SUBSTITUTED)
 
 
+@pytest.mark.parametrize("found_by", ["expiry", "reload"])
+def test_a_poll_from_before_a_stall_is_never_good_after_it(found_by):
+    """An RTU reply is held until the line is quiet, and the gateway may stand still meanwhile."""
+    rig = Rig(temperature=wired(TEMP, 100))
+    rig.read_both(1)
+    if found_by == "expiry":
+        rig.plant.expire(at(20))
+    else:
+        rig.configure(20, temperature=wired(TEMP, 100))
+    published = []
+    rig.meter.watch(lambda: published.append(rig.meter.mass_flow.reason))
+    rig.read(2, FLOW, 11)
+    assert set(published) == {Reason.NO_COMMUNICATION}
+    rig.read(19.9, FLOW, 12)
+    assert rig.meter.volume_flow.number == 12
+
+
 def test_a_queued_poll_is_taken_before_anything_is_found_stale():
     rig = Rig(temperature=wired(TEMP, 100))
     rig.read_both(1)
