@@ -39,11 +39,15 @@ def as_text(cell: str) -> str:
 
 
 def _fields(column: Sequence[object]) -> Iterable[str]:
-    is_constant = column[0] == column[-1] and column.count(column[0]) == len(column)
-    # Measured numbers never come again, so they are kept out of the cache.
-    cells = column[:1] if is_constant else column
-    fields = [repr(cell) if type(cell) is float else _field(cell) for cell in cells]
-    return fields * len(column) if is_constant else fields
+    if column[0] == column[-1] and column.count(column[0]) == len(column):
+        return [_any_field(column[0])] * len(column)
+    types = set(map(type, column))
+    return map(_any_field if len(types) > 1 else repr if float in types else _field, column)
+
+
+def _any_field(cell: object) -> str:
+    """Measured numbers never come again, so they are kept out of the cache."""
+    return repr(cell) if type(cell) is float else _field(cell)
 
 
 # All meters have the same times. A year has 8,760 hours.
