@@ -129,7 +129,8 @@ class Rig:
         now = Instant.now()
         self.feed(n, at=Instant(now.monotonic - 3600, now.utc - 3600))
         self.plant.accept(Poll(f"FT-{n}", now, [], None, SILENT))
-        self.plant.expire(now)
+        # A silent point takes up the cause from its device within two seconds.
+        self.plant.expire(Instant(now.monotonic + 2, now.utc))
 
 
 def flowing(folder, count):
