@@ -27,7 +27,7 @@ from gateway.common.spreadsheet import Row
 from gateway.core.reasons import Quality, Reason
 from gateway.core.totals.calendar import Calendar
 from gateway.history import summaries
-from gateway.history.reader import WINDOW_FOR_ALL, MeterHistory
+from gateway.history.reader import MeterHistory
 
 _MEANS = "MassFlow", "VolumeFlow", "Temperature", "Pressure", "Density"
 _OTHER_COLUMNS = "volume flow", "temperature", "pressure", "density", "MassTotal"
@@ -43,7 +43,7 @@ def minute_rows(history: MeterHistory, start: int, end: int, calendar: Calendar)
     """Under MINUTE_COLUMNS: from the first to the last whole minute that has a record."""
     start, end = start // MINUTE * MINUTE, min(end, history.now // MINUTE * MINUTE)
     reached = None
-    for first, last in history.windows(start, end, length=WINDOW_FOR_ALL):
+    for first, last in history.windows(start, end):
         edges = np.arange(max(first // MINUTE * MINUTE, reached or start), last + MINUTE, MINUTE)
         for minute, cells in _recorded_minutes(history, edges):
             missing = minute - (reached or minute)

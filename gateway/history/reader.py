@@ -25,11 +25,10 @@ from gateway.history.recorder import Batch
 from gateway.history.segment import LONGEST_BATCH, Chunk, Summaries
 from gateway.history.series import series_of
 
-# Time is read in windows, so that memory stays small. They grow, so that one value comes quickly.
+# Time is read in windows, so that memory stays small at any poll period.
+# They start short, so that one value comes quickly, and grow until they hold enough rows.
 _FIRST_WINDOW, _LONGEST_WINDOW = 4 * MINUTE, 2 * HOUR
-WINDOW_FOR_ALL = HOUR
-"""The first window, when all of the time will be read anyway."""
-_ENOUGH_ROWS_IN_A_WINDOW = 10_000
+_ENOUGH_ROWS_IN_A_WINDOW = 4500
 _MOST_WINDOWS = 100
 _WINDOWS_FOR_A_BOUND = 5
 # In seconds. A stored summary has 32 bits.
@@ -68,9 +67,10 @@ class MeterHistory:
         return series_of(found, tags, start)
 
     def windows(
-        self, start: int, end: int, *, backwards: bool = False, length: int = _FIRST_WINDOW
+        self, start: int, end: int, *, backwards: bool = False
     ) -> Iterator[tuple[int, int]]:
         """Divide this time, and leave out where nothing was recorded."""
+        length = _FIRST_WINDOW
         while start < end:
             if backwards:
                 if (nearest := self._nearest(end + LONGEST_BATCH, backwards=True)) is None:
@@ -118,7 +118,7 @@ class MeterHistory:
 
     def _from_readings(self, tags: Sequence[str], edges: Integers) -> dict[str, Numbers]:
         summed = {tag: summaries.empty(len(edges) - 1) for tag in tags}
-        for start, end in self.windows(int(edges[0]), int(edges[-1]), length=WINDOW_FOR_ALL):
+        for start, end in self.windows(int(edges[0]), int(edges[-1])):
             first = np.searchsorted(edges, start, "right") - 1
             inner = edges[first : np.searchsorted(edges, end) + 1].clip(start, end)
             for tag, series in self.read(tags, start, end).items():

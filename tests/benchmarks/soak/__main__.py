@@ -3,7 +3,9 @@
 import asyncio
 import logging
 import multiprocessing
+import random
 import shutil
+import signal
 import sys
 import traceback
 from contextlib import asynccontextmanager, contextmanager, suppress
@@ -48,6 +50,7 @@ CHECKS = (
 _SLOWNESS = TimeoutError, OSError, EOFError, aiohttp.ClientConnectionError, ua.UaStatusCodeError
 _PATIENCE = 300
 _LEAST_SETTLING = 15
+_STALLS = 0.05, 0.15, 0.3, 0.6, 1.5, 3, 6
 
 
 class Ports(NamedTuple):
@@ -105,6 +108,7 @@ class Soak:
                 self._operator.work_a_shift: 0,
                 engineer.add_or_remove_a_meter: 4,
                 self._resources.sample: 3,
+                self._stall: 20,
             }
             async with asyncio.TaskGroup() as group:
                 tasks = [group.create_task(self._repeat(*each)) for each in pauses.items()]
@@ -140,7 +144,7 @@ class Soak:
         self._operator = Operator(self._state_dir)
         # As in the systemd unit and the image.
         async with rhogate("run", self._copy, log_path=self._log, MALLOC_ARENA_MAX="1") as daemon:
-            process = daemon.process
+            process = self._process = daemon.process
             await until(lambda: "Serving opc" in daemon.log or process.returncode, _PATIENCE)
             assert process.returncode is None, daemon.log
             yield daemon
@@ -167,6 +171,15 @@ class Soak:
                     judge.expect("clients served", False, job.__name__, traceback.format_exc())
                 await asyncio.sleep(1)
             await asyncio.sleep(pause)
+
+    async def _stall(self, judge, _ports):
+        """As when a virtual machine is paused. The devices' replies wait in the sockets."""
+        self._process.send_signal(signal.SIGSTOP)
+        try:
+            await asyncio.sleep(random.choice(_STALLS))
+        finally:
+            self._process.send_signal(signal.SIGCONT)
+        judge.counts["stalls"] += 1
 
     async def _wait_for(self, condition):
         """If it never holds, the checks say what is missing."""
