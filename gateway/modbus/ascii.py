@@ -11,8 +11,6 @@ _READ_REQUEST_BYTES = 5
 
 
 class AsciiFraming(Framing):
-    names_requests = False
-
     def __init__(self) -> None:
         super().__init__()
         self._stray_bytes = 0

@@ -4,7 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import ClassVar
 
 from pymodbus.pdu import DecodePDU, ModbusPDU
 from pymodbus.pdu.bit_message import ReadCoilsRequest, ReadDiscreteInputsRequest
@@ -41,20 +40,13 @@ class Request:
     pdu: bytes
     frame: bytes
     reply_start: bytes
-    """See `whole_reply`. Empty in a framing that does not use it."""
+    """See `TcpFraming.whole_reply`. Empty in the other framings."""
     reply_size: int
     marker: "Request | None"
 
 
-class StreamLost(Exception):
-    """Nothing shows where the next frame starts, so the connection must be closed."""
-
-
 class Framing(ABC):
     """Wraps requests, and finds the frames in the bytes that come back."""
-
-    names_requests: ClassVar[bool]
-    """Whether a reply says which request it is for."""
 
     def __init__(self) -> None:
         self.received = b""
@@ -76,16 +68,9 @@ class Framing(ABC):
     def begin(self, request: Request) -> bytes:
         """The request is sent now. Return its bytes."""
 
-    def whole_reply(self, data: bytes, awaited: Request) -> bytes:
-        """The PDU, if these bytes alone are beyond doubt the data that was asked for. Else empty.
-
-        Nearly every reply is, and that is much quicker to see than what else it might be.
-        """
-        return b""
-
     @abstractmethod
     def next_frame(self, awaited: Request | None) -> Frame | None:
-        """Take one frame out of `received`. May raise StreamLost."""
+        """Take one frame out of `received`."""
 
     @abstractmethod
     def fault_at_timeout(self) -> BusFault:

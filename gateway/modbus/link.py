@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 import os
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -11,11 +12,13 @@ from gateway.core import clock
 from gateway.core.field import Bus
 from gateway.core.values import Instant
 from gateway.modbus import wording
-from gateway.modbus.exchange import Exchange, Outcome
+from gateway.modbus.exchange import Exchange, Outcome, Wire
 from gateway.modbus.faults import BusFault
 from gateway.modbus.framing import Request
 from gateway.modbus.opening import Opener
-from gateway.modbus.specs import BusSpec
+from gateway.modbus.serial_exchange import SerialExchange
+from gateway.modbus.specs import BusSpec, Tcp
+from gateway.modbus.tcp_exchange import TcpExchange
 from gateway.modbus.ticker import Ticker
 
 frames = logging.getLogger("gateway.modbus.frames")
@@ -27,6 +30,12 @@ _DROPS_BEFORE_PAUSE = 3
 _SHORTEST_CONNECT_TIMEOUT = 3.0
 # A distant alarm is set early, to a multiple of this, so that many links share one timer.
 _SHARED_ALARMS = 0.25
+
+
+def exchange_for(spec: BusSpec, wire: Wire) -> Exchange:
+    if isinstance(spec.connection, Tcp):
+        return TcpExchange(spec, wire)
+    return SerialExchange(spec, wire, spec.connection.framing)
 
 
 class _Listener(asyncio.Protocol):
@@ -58,7 +67,7 @@ class Link:
         count: Callable[[BusFault], None],
     ) -> None:
         self.finish, self.count = finish, count
-        self.exchange = Exchange(spec, self)
+        self.exchange = exchange_for(spec, self)
         self._status = status
         self._broke = broke
         self._opener = Opener(spec.connection)
@@ -73,6 +82,8 @@ class Link:
         self._timeout = 0.0
         self._alarm_at = math.inf
         self._tracing = False
+        self.began_at = 0.0
+        """When the last read began."""
 
     def read(self, request: Request, timeout: float) -> None:
         """Begin in the loop's next turn. All buses then write together, which uses less CPU."""
@@ -127,7 +138,8 @@ class Link:
         request, self._next_request = self._next_request, None
         try:
             if request:
-                self.exchange.read(request, self._timeout, clock.monotonic())
+                self.began_at = now = clock.monotonic()
+                self.exchange.read(request, self._timeout, now)
         except Exception as error:
             self._break(error)
 
@@ -135,7 +147,7 @@ class Link:
         try:
             if self._tracing:
                 frames.debug("%s < %s", self._status.name, data.hex(" "))
-            self.exchange.receive(data, Instant.now())
+            self.exchange.receive(data, Instant(clock.monotonic(), time.time()))
         except Exception as error:
             self._break(error)
 

@@ -12,7 +12,7 @@ from gateway.modbus.bus_log import BusLog
 from gateway.modbus.exchange import Outcome
 from gateway.modbus.faults import BusFault, LinkDown
 from gateway.modbus.link import PROGRESS_MARGIN, REOPEN_PAUSE, Link
-from gateway.modbus.scan import Scanner
+from gateway.modbus.scan import Scanner, Turn
 from gateway.modbus.schedule import LONGEST_BACK_OFF, NEVER
 from gateway.modbus.specs import BusSpec
 from gateway.modbus.ticker import Ticker
@@ -26,8 +26,10 @@ _is_unread = attrgetter("is_unread")
 
 
 class Poller:
-    _visit: Visit
-    _visits: Iterator[Visit]
+    _turns: Iterator[Turn]
+    _turn: Turn
+    _visit: Visit | None
+    """None during a device's first read."""
 
     def __init__(
         self, spec: BusSpec, accept: Callable[[Poll], None], ticker: Ticker | None = None
@@ -125,9 +127,9 @@ class Poller:
         self._rest, self._answered = None, False
         self._began, self._scanned = clock.monotonic(), self._devices
         if self._is_catching_up:
-            self._visits = self._scanner.catch_up(self._devices, self._last_start_of_a_catch_up)
+            self._turns = self._scanner.catch_up(self._devices, self._last_start_of_a_catch_up)
         else:
-            self._visits = self._scanner.scan(self._devices)
+            self._turns = self._scanner.scan(self._devices, self._began)
         try:
             self._visit_next()
         except Exception as error:
@@ -135,31 +137,33 @@ class Poller:
             self._broke(error)
 
     def _visit_next(self) -> None:
-        for visit in self._visits:
-            if not visit.device.retired:
-                self._visit = visit
-                self._link.read(visit.request, visit.timeout)
+        for turn in self._turns:
+            device, timeout = turn
+            if not device.retired:
+                self._turn, self._visit = turn, None
+                self._link.read(device.first_request, timeout)
                 return
         if self._log.is_wanted:
             self._log.scanned(clock.monotonic(), answered=self._answered)
         self._end()
 
     def _take(self, outcome: Outcome) -> None:
-        visit = self._visit
-        poll = visit.take(outcome)
-        if poll is None:
-            self._link.read(visit.request, visit.timeout)
-            return
-        device = visit.device
-        device.is_unread = not visit.is_complete
-        if poll.response_time is not None:
+        device, timeout = self._turn
+        if poll := device.poll_of_one_read(outcome):
+            device.is_unread = False
+        else:
+            visit = self._visit = self._visit or Visit(device)
+            if not (poll := visit.take(outcome)):
+                self._link.read(visit.request, timeout)
+                return
+            device.is_unread = not visit.is_complete
+        if (seconds := poll.response_time) is not None:
             self._answered = True
-            device.misses = 0
-            device.response_time = poll.response_time
-            device.asked_at = poll.at.monotonic - poll.response_time
+            device.misses, device.response_time = 0, seconds
+            device.asked_at = poll.at.monotonic - seconds
         elif not poll.gateway_was_late:
             alone = all(other.misses or other is device for other in self._devices)
-            hurried = visit.timeout < self._spec.timeout or outcome is BusFault.OTHER_MASTER
+            hurried = timeout < self._spec.timeout or outcome is BusFault.OTHER_MASTER
             device.missed(self._spec, poll.at.monotonic, hurried=hurried, alone=alone)
         if not device.retired:
             if (poll.error or device.has_failed) and not poll.gateway_was_late:

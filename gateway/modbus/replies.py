@@ -101,19 +101,21 @@ class BlockReader:
         return 2 + part.register_bits // 8 * (part.address.wire - self.block.address.wire)
 
     def _place(self, part: Part) -> slice:
-        return _place(self._offset(part), part.type)
+        return _bytes_at(self._offset(part), part.type)
 
-    def add_samples(self, samples: list[Sample], pdu: bytes, at: Instant) -> None:
+    def samples(self, pdu: bytes, at: Instant) -> list[Sample]:
+        samples = []
         for name, place, decode, signal in self._plain:
             data = pdu[place]
             (raw,) = decode(data)
             value = signal.value(name, raw, at)
-            if -ABSURDLY_SMALL < raw < ABSURDLY_SMALL and raw and raw not in signal.fault_values:
+            if abs(raw) < ABSURDLY_SMALL and raw and raw not in signal.fault_values:
                 value = self._wrong_order(name, pdu, place, at) or value
             samples.append(Sample(name, value, data, raw))
         for reader, places in self._others:
             samples.append(reader.sample(b"".join([pdu[place] for place in places]), at))
         self._last_pdu = pdu
+        return samples
 
     def _wrong_order(self, name: str, pdu: bytes, place: slice, at: Instant) -> Value | None:
         part = next(point.parts[0] for point in self.block.points if point.name == name)
@@ -138,7 +140,7 @@ class BlockReader:
         return found
 
 
-def _place(offset: int, kind: NumberType) -> slice:
+def _bytes_at(offset: int, kind: NumberType) -> slice:
     return slice(offset, offset + 2 * kind.registers)
 
 
@@ -147,4 +149,4 @@ def _layout(
     offset: int, kind: NumberType, order: ByteOrder, signal: Signal
 ) -> tuple[slice, Decoder, Signal]:
     """Points that are alike share these objects, which so stay in the processor's cache."""
-    return _place(offset, kind), decoder(kind, order), signal
+    return _bytes_at(offset, kind), decoder(kind, order), signal

@@ -30,8 +30,6 @@ _REQUEST_BYTES, _LONGEST_FRAME = 8, 256
 
 
 class RtuFraming(Framing):
-    names_requests = False
-
     def __init__(self) -> None:
         super().__init__()
         self._ever_sent: set[bytes] = set()

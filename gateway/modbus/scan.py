@@ -1,14 +1,21 @@
 """Which devices a scan visits, in what order, and with what timeout."""
 
 from collections.abc import Iterator
+from itertools import filterfalse
+from operator import attrgetter
 
 from gateway.core import clock
 from gateway.modbus.link import Link
 from gateway.modbus.schedule import due_for_retry
-from gateway.modbus.visit import PolledDevice, Visit
+from gateway.modbus.visit import PolledDevice
 
 _TIMEOUTS_BEFORE_RECONNECTING = 2
 _LONGEST_MOMENT = 1.0
+
+Turn = tuple[PolledDevice, float]
+"""A device to visit, and the timeout of its reads."""
+
+_misses = attrgetter("misses")
 
 
 class Scanner:
@@ -19,24 +26,21 @@ class Scanner:
         self._seconds_lost = 0.0
         """Seconds that the last scan spent on silent units."""
 
-    def scan(self, devices: list[PolledDevice]) -> Iterator[Visit]:
+    def scan(self, devices: list[PolledDevice], now: float) -> Iterator[Turn]:
         """Read the units that answer. Then retry the silent ones, for up to about one period."""
         spec = self._link.exchange.spec
-        answering = [device for device in devices if not device.misses]
+        answering, timeout = [*filterfalse(_misses, devices)], spec.timeout
         lost_before, self._seconds_lost = self._seconds_lost, 0.0
         # Skip a unit that was retried a moment ago: a copy of that reply may still arrive.
-        just_now = clock.monotonic() - min(spec.poll_every / 10, _LONGEST_MOMENT)
-        may_lose = spec.poll_every / 2 - lost_before
+        just_now = now - min(spec.poll_every / 10, _LONGEST_MOMENT)
+        is_hurried = lost_before > spec.poll_every / 2
         for device in answering:
             if device.asked_at > just_now:
                 continue
-            timeout = spec.timeout
-            if self._seconds_lost > may_lose:
-                timeout = device.shortened_timeout(spec, len(answering))
-            began = clock.monotonic()
-            yield Visit(device, timeout)
+            yield device, device.shortened_timeout(spec, len(answering)) if is_hurried else timeout
             if device.misses:
-                self._seconds_lost += clock.monotonic() - began
+                self._seconds_lost += clock.monotonic() - self._link.began_at
+                is_hurried = lost_before + self._seconds_lost > spec.poll_every / 2
         if len(answering) == len(devices) and self._seconds_lost < spec.timeout:
             return
 
@@ -46,17 +50,17 @@ class Scanner:
         self._seconds_lost += clock.monotonic() - began
         self._reconnect_if_all_are_silent(devices)
 
-    def catch_up(self, devices: list[PolledDevice], last_start: float) -> Iterator[Visit]:
+    def catch_up(self, devices: list[PolledDevice], last_start: float) -> Iterator[Turn]:
         """Between two scans of a slow bus: visit only the devices that the last one left unread."""
         unread = [device for device in devices if device.is_unread and not device.misses]
         yield from self._retry(unread + due_for_retry(devices, clock.monotonic()), last_start)
         self._reconnect_if_all_are_silent(devices)
 
-    def _retry(self, devices: list[PolledDevice], last_start: float) -> Iterator[Visit]:
+    def _retry(self, devices: list[PolledDevice], last_start: float) -> Iterator[Turn]:
         exchange = self._link.exchange
         for device in devices:
             if max(clock.monotonic(), exchange.ready_at(device.spec.unit_id)) < last_start:
-                yield Visit(device, exchange.spec.timeout)
+                yield device, exchange.spec.timeout
 
     def _reconnect_if_all_are_silent(self, devices: list[PolledDevice]) -> None:
         """The connection may have died without an error."""

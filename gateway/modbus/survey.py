@@ -60,7 +60,7 @@ class Survey:
         """As the gateway would."""
         exchange = self._link.exchange
         exchange.spec = self._bus
-        visit = Visit(PolledDevice(device, self._bus, exchange.framing), self._bus.timeout)
+        visit = Visit(PolledDevice(device, self._bus, exchange.framing))
         while not (poll := visit.take(await self._exchange(visit.request))):
             pass
         return poll

@@ -4,7 +4,7 @@ import random
 from struct import Struct
 
 from gateway.modbus.faults import BusFault
-from gateway.modbus.framing import Frame, Framing, Request, StreamLost
+from gateway.modbus.framing import Frame, Framing, Request
 from gateway.modbus.plan import Shape
 from gateway.modbus.replies import EXCEPTION_BIT
 
@@ -18,9 +18,11 @@ _LAST_TRANSACTION = 65_000
 _EXCEPTION_BYTES = _HEADER.size + 2
 
 
-class TcpFraming(Framing):
-    names_requests = True
+class StreamLost(Exception):
+    """Nothing shows where the next frame starts, so the connection must be closed."""
 
+
+class TcpFraming(Framing):
     def __init__(self) -> None:
         super().__init__()
         # Start at a random id: a converter may still hold a reply from before a restart.
@@ -40,16 +42,21 @@ class TcpFraming(Framing):
         return whole[:-data_bytes], 0 if data_bytes == _AS_LONG_AS_A_REQUEST else 2 + len(whole)
 
     def begin(self, request: Request) -> bytes:
-        self._transaction = self._transaction % _LAST_TRANSACTION + 1
-        self._id_bytes = self._transaction.to_bytes(2)
-        return self._id_bytes + request.frame
+        self._transaction = number = self._transaction % _LAST_TRANSACTION + 1
+        self._id_bytes = id_bytes = number.to_bytes(2)
+        return id_bytes + request.frame
 
     def whole_reply(self, data: bytes, awaited: Request) -> bytes:
-        is_whole = len(data) == awaited.reply_size and not self.received
-        return data[7:] if is_whole and data[:9] == self._id_bytes + awaited.reply_start else b""
+        """The PDU, if these bytes alone are beyond doubt the data that was asked for. Else empty.
+
+        Nearly every reply is, and that is much quicker to see than what else it might be.
+        """
+        if len(data) != awaited.reply_size or self.received:
+            return b""
+        return data[7:] if data.startswith(self._id_bytes + awaited.reply_start) else b""
 
     def next_frame(self, awaited: Request | None) -> Frame | None:
-        """Frames of other transactions are dropped."""
+        """Frames of other transactions are dropped. May raise StreamLost."""
         data = self.received
         answer = None
         while len(data) > _HEADER.size:

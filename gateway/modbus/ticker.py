@@ -1,7 +1,4 @@
-"""Lets all buses share the event loop's calls and timers.
-
-With a connection for each meter, separate ones would take a fifth of the work.
-"""
+"""Lets all buses share the event loop's calls and timers, which cost more than a list does."""
 
 import asyncio
 from collections.abc import Callable
@@ -19,8 +16,7 @@ class Ticker:
 
     def __init__(self) -> None:
         self._soon: list[Callback] = []
-        self._due: dict[float, dict[Callback, None]] = {}
-        self._timers: dict[float, asyncio.TimerHandle] = {}
+        self._due: dict[float, tuple[dict[Callback, None], asyncio.TimerHandle]] = {}
 
     def call_soon(self, callback: Callback) -> None:
         if not self._soon:
@@ -29,18 +25,20 @@ class Ticker:
 
     def call_at(self, moment: float, callback: Callback) -> None:
         """`moment` is monotonic. All callbacks of the same moment share one timer."""
-        if moment not in self._timers:
+        if due := self._due.get(moment):
+            due[0][callback] = None
+        else:
             delay = max(moment - clock.monotonic(), _SHORTEST_DELAY)
-            self._timers[moment] = asyncio.get_running_loop().call_later(delay, self._ring, moment)
-            self._due[moment] = {}
-        self._due[moment][callback] = None
+            timer = asyncio.get_running_loop().call_later(delay, self._ring, moment)
+            self._due[moment] = {callback: None}, timer
 
     def cancel(self, moment: float, callback: Callback) -> None:
-        callbacks = self._due.get(moment, {})
-        callbacks.pop(callback, None)
-        if not callbacks and moment in self._timers:
-            self._timers.pop(moment).cancel()
-            del self._due[moment]
+        if moment in self._due:
+            callbacks, timer = self._due[moment]
+            callbacks.pop(callback, None)
+            if not callbacks:
+                timer.cancel()
+                del self._due[moment]
 
     def _run_soon(self) -> None:
         callbacks, self._soon = self._soon, []
@@ -49,6 +47,6 @@ class Ticker:
 
     def _ring(self, moment: float) -> None:
         """It is too late to cancel these. That is safe, since no bus cancels another's."""
-        del self._timers[moment]
-        for callback in self._due.pop(moment):
+        callbacks, _ = self._due.pop(moment)
+        for callback in callbacks:
             callback()

@@ -30,13 +30,13 @@ _TEARS_TO_REPORT = 3
 
 class PolledDevice(ResponseHistory):
     __slots__ = (
-        "_last_error", "_log", "connection", "has_failed", "label", "last_turn", "name", "reads",
-        "retired", "scattered", "spec", "status",
+        "_last_error", "_log", "_only_reader", "connection", "first_request", "has_failed", "label",
+        "name", "reads", "retired", "scattered", "spec",
     )  # fmt: skip
 
     def __init__(self, spec: DeviceSpec, bus: BusSpec, framing: Framing) -> None:
         super().__init__()
-        self.spec, self.name, self.status = spec, intern(spec.name), spec.status
+        self.spec, self.name = spec, intern(spec.name)
         self.connection = bus.connection
         self.retired = False
         self.label = f"{spec.name} (unit {spec.unit_id} on bus {bus.name})"
@@ -44,7 +44,8 @@ class PolledDevice(ResponseHistory):
             (framing.request(spec.unit_id, block), BlockReader(spec.name, block))
             for block in plan_device(spec, bus.connection)
         )
-        self.last_turn = len(self.reads) - 1
+        self.first_request, first_reader = self.reads[0]
+        self._only_reader = None if self.reads[1:] or spec.status else first_reader
         pieces = (reader.block.piece for _, reader in self.reads)
         self.scattered = {p.point.name: ScatteredPoint(p.point) for p in pieces if p} or None
         self.has_failed = False
@@ -52,6 +53,14 @@ class PolledDevice(ResponseHistory):
         self._last_error = ""
         self._log: StateLog | None = None
         """Made at the first error, because most devices never need one."""
+
+    def poll_of_one_read(self, outcome: Outcome) -> Poll | None:
+        """Most devices give all their points in one reply. None if it takes a `Visit`."""
+        if (reader := self._only_reader) and type(outcome) is tuple:
+            pdu, at, seconds = outcome
+            if pdu[0] < EXCEPTION_BIT:
+                return Poll(self.name, at, reader.samples(pdu, at), seconds)
+        return None
 
     def log_change(self, poll: Poll) -> None:
         """Log an error only when it comes twice in a row, or a noisy line would fill the log."""
@@ -72,19 +81,18 @@ class Visit:
 
     __slots__ = (
         "_error", "_reader", "_samples", "_slowest", "_status", "_turn", "device", "is_complete",
-        "request", "timeout",
+        "request",
     )  # fmt: skip
 
-    def __init__(self, device: PolledDevice, timeout: float) -> None:
+    def __init__(self, device: PolledDevice) -> None:
         self.device = device
-        self.timeout = timeout
         self.request, self._reader = device.reads[0]
         """The read that is due."""
         self.is_complete = True
         """False once a read has brought nothing, not even a reason to be Bad."""
         self._turn = 0
         self._samples: list[Sample] = []
-        self._status = StatusCheck(device.status) if device.status else None
+        self._status = StatusCheck(device.spec.status) if device.spec.status else None
         self._slowest = 0.0
         self._error = ""
 
@@ -96,7 +104,7 @@ class Visit:
             return self._give_up(cause, gateway_was_late=outcome is BusFault.GATEWAY_LATE)
         pdu, at, seconds = outcome
         if not pdu[0] & EXCEPTION_BIT:
-            reader.add_samples(self._samples, pdu, at)
+            self._samples += reader.samples(pdu, at)
             if self._status and reader.block.status:
                 self._status.take(reader.block.status, reader.verdicts(pdu))
             elif device.scattered and reader.block.piece:
@@ -107,7 +115,7 @@ class Visit:
             self._take_refusal(pdu[1], reader.block, at)
         if seconds < self._slowest:
             seconds = self._slowest
-        if self._turn < device.last_turn:
+        if self._turn + 1 < len(device.reads):
             self._turn, self._slowest = self._turn + 1, seconds
             self.request, self._reader = device.reads[self._turn]
             return None

@@ -18,8 +18,8 @@ import click
 
 from gateway.core import clock
 from gateway.modbus.address import Address, Table
-from gateway.modbus.exchange import Exchange, Step
 from gateway.modbus.poller import Poller
+from gateway.modbus.serial_exchange import SerialExchange, Step
 from gateway.modbus.specs import BusSpec, DeviceSpec, Part, StatusFlag, StatusSpec
 from gateway.sim.device import SimulatedDevice
 from gateway.sim.faults import Fault, Faults
@@ -131,7 +131,7 @@ async def _run(transport, requests, seed, folder):
 def without_discipline():
     """Take the first reply of the right unit and length, as a plain RTU master does."""
     with patch.multiple(
-        Exchange,
+        SerialExchange,
         _choose_step=lambda self: (Step.TRIAL, self._request),
         _end_step=lambda self, _now: self._give_out(self._reply),
         _hear_request=lambda *_: None,

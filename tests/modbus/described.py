@@ -25,7 +25,7 @@ def put(device, register, words):
 
 def poll_of(simulated, spec, bus, now):
     """What a visit makes of a simulated device, with no wire between them."""
-    visit = Visit(PolledDevice(spec, bus, TcpFraming()), bus.timeout)
+    visit = Visit(PolledDevice(spec, bus, TcpFraming()))
     while not (poll := visit.take((simulated.answer(visit.request.pdu), now, 0.01))):
         pass
     return poll

@@ -4,7 +4,8 @@ import math
 
 from gateway.common.endpoint import Endpoint
 from gateway.core.values import Instant
-from gateway.modbus.exchange import Exchange, State
+from gateway.modbus.exchange import State
+from gateway.modbus.link import exchange_for
 from gateway.modbus.plan import plan_device
 from gateway.modbus.specs import BusSpec, RtuOverTcp, Tcp
 from gateway.sim.server import crc
@@ -22,7 +23,7 @@ class FakeWire:
     def __init__(self, framing, devices=(), **settings):
         connection = FRAMINGS[framing](Endpoint("127.0.0.1", 502))
         self.is_tcp = framing == "tcp"
-        self.exchange = Exchange(BusSpec("line", connection, devices, **settings), self)
+        self.exchange = exchange_for(BusSpec("line", connection, devices, **settings), self)
         blocks = plan_device(meter(), connection)
         self.flow, self.temp = (self.exchange.framing.request(1, block) for block in blocks)
         self.now, self.alarm = 100.0, math.inf

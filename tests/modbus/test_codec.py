@@ -17,10 +17,8 @@ from tests.modbus.rig import point
 
 
 def sample(spec, data):
-    samples, data = [], bytes.fromhex(data)
-    reader = BlockReader("FT", span(spec))
-    reader.add_samples(samples, bytes((3, len(data))) + data, Instant(0, 0))
-    return samples[0]
+    reader, data = BlockReader("FT", span(spec)), bytes.fromhex(data)
+    return reader.samples(bytes((3, len(data))) + data, Instant(0, 0))[0]
 
 
 @pytest.mark.parametrize(
@@ -80,7 +78,7 @@ def reasons_of(numbers, order):
     """For a device that sends these in ABCD, to a point with this order."""
     reader, samples = BlockReader("FT", span(point("FT.flow", 0, order=order))), []
     for number in numbers:
-        reader.add_samples(samples, b"\3\4" + struct.pack(">f", number), Instant(0, 0))
+        samples += reader.samples(b"\3\4" + struct.pack(">f", number), Instant(0, 0))
     return [each.value.reason for each in samples if abs(each.raw) < 1e-18]
 
 

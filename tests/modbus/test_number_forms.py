@@ -159,8 +159,7 @@ def test_decoding_undoes_the_simulators_encoding_to_the_last_count(
     chance, reader = random.Random(1), BlockReader("X", block)
     for number in [low, high, *(chance.randint(low, high) for _ in range(50))]:
         device.set(spec.points[0], number)
-        samples = []
-        reader.add_samples(samples, device.answer(bytes((3, 0, 0, 0, block.count))), Instant(0, 0))
+        samples = reader.samples(device.answer(bytes((3, 0, 0, 0, block.count))), Instant(0, 0))
         assert samples[0].value.number == number
 
 

@@ -147,18 +147,18 @@ async def test_a_reply_that_waits_in_the_socket_is_not_silence(transport, tmp_pa
 async def test_a_bug_on_one_bus_spoils_only_that_bus_and_is_logged_once(
     transport, tmp_path, caplog, monkeypatch
 ):
-    add_samples = BlockReader.add_samples
+    samples = BlockReader.samples
 
     def fail_for_the_meter(reader, *arguments):
         assert reader._device != "FT", "a bug"
-        add_samples(reader, *arguments)
+        return samples(reader, *arguments)
 
     async with (
         Rig(transport, tmp_path, sensor(), meter()) as rig,
         Rig("tcp", tmp_path, sensor()) as other,
     ):
         with monkeypatch.context() as patch:
-            patch.setattr(BlockReader, "add_samples", fail_for_the_meter)
+            patch.setattr(BlockReader, "samples", fail_for_the_meter)
             await asyncio.sleep(20.5)
         assert "an error of its own" in rig.errors("FT")[-1]
         assert faults_of(rig.poller)[BusFault.INTERNAL_ERROR] > 10
