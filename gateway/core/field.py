@@ -100,7 +100,7 @@ class Device(Watched):
             self.changed()
 
 
-@dataclass
+@dataclass(slots=True)
 class Bus:
     """Kept up to date by the bus's poller."""
 

@@ -19,6 +19,8 @@ _DISTURBANCES = {
 
 
 class BusLog:
+    __slots__ = ("_calm_at", "_counted", "_is_down", "_log", "_status", "_subject", "is_wanted")
+
     def __init__(self, status: Bus) -> None:
         self._status = status
         self._subject = f"Bus {status.name}"

@@ -77,6 +77,11 @@ class Exchange(ABC):
     _timeout: float
     _sent_at: float
 
+    __slots__ = (
+        "_is_connected", "_request", "_sent_at", "_timeout", "_wire", "due_at", "framing",
+        "has_answered", "spec", "state", "timeouts_in_a_row",
+    )  # fmt: skip
+
     def __init__(self, spec: BusSpec, wire: Wire, framing: Framing) -> None:
         self.spec = spec
         self.framing = framing

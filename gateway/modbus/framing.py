@@ -48,6 +48,8 @@ class Request:
 class Framing(ABC):
     """Wraps requests, and finds the frames in the bytes that come back."""
 
+    __slots__ = ("received",)
+
     def __init__(self) -> None:
         self.received = b""
         """The bytes that are not yet part of a frame. The exchange adds to them."""

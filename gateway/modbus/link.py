@@ -56,6 +56,12 @@ class Link:
     even one from `finish`. The link is then closed, and the next read opens it again.
     """
 
+    __slots__ = (
+        "_alarm_at", "_broke", "_drops_in_a_row", "_fd", "_listener", "_next_request", "_opener",
+        "_opening", "_reopen_at", "_status", "_ticker", "_timeout", "_tracing", "_transport",
+        "began_at", "count", "exchange", "finish",
+    )  # fmt: skip
+
     def __init__(
         self,
         spec: BusSpec,

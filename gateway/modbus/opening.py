@@ -17,6 +17,8 @@ _MOST_FILES_IN_RESERVE = 512
 
 
 class Opener:
+    __slots__ = ("_connection", "_lookup")
+
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._lookup: Lookup | None = None

@@ -31,6 +31,12 @@ class Poller:
     _visit: Visit | None
     """None during a device's first read."""
 
+    __slots__ = (
+        "_accept", "_answered", "_began", "_catch_up_delay", "_devices", "_is_catching_up", "_link",
+        "_log", "_rest", "_running", "_scan_due", "_scanned", "_scanner", "_spec", "_ticker",
+        "_turn", "_turns", "_visit", "status",
+    )  # fmt: skip
+
     def __init__(
         self, spec: BusSpec, accept: Callable[[Poll], None], ticker: Ticker | None = None
     ) -> None:

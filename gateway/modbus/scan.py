@@ -21,6 +21,8 @@ _misses = attrgetter("misses")
 class Scanner:
     """Each visit must be over before the next is asked for, because its result decides that."""
 
+    __slots__ = ("_link", "_seconds_lost")
+
     def __init__(self, link: Link) -> None:
         self._link = link
         self._seconds_lost = 0.0

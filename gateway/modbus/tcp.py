@@ -23,6 +23,8 @@ class StreamLost(Exception):
 
 
 class TcpFraming(Framing):
+    __slots__ = ("_id_bytes", "_swapped", "_transaction")
+
     def __init__(self) -> None:
         super().__init__()
         # Start at a random id: a converter may still hold a reply from before a restart.

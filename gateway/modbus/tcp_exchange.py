@@ -15,6 +15,8 @@ _NO_UNIT = (0, 255)
 class TcpExchange(Exchange):
     framing: TcpFraming
 
+    __slots__ = ("_last_unit_id",)
+
     def __init__(self, spec: BusSpec, wire: Wire) -> None:
         super().__init__(spec, wire, TcpFraming())
         self._last_unit_id: int | None = None

@@ -10,6 +10,7 @@ import uvloop
 from gateway.core import clock
 from gateway.core.reasons import Reason
 from gateway.modbus.address import Address, Table
+from gateway.modbus.link import Link
 from gateway.modbus.poller import Poller
 from gateway.modbus.specs import BusSpec, DeviceSpec, Part, StatusFlag, StatusSpec
 from gateway.sim.device import exception_reply
@@ -296,10 +297,10 @@ async def test_a_working_poller_is_never_overdue_and_only_ever_reads(transport, 
 
 
 @virtual
-async def test_a_hung_poller_is_overdue(tmp_path):
+async def test_a_hung_poller_is_overdue(tmp_path, monkeypatch):
     async with Rig("tcp", tmp_path, sensor()) as rig:
         await asyncio.sleep(1.5)
-        rig.poller._link.read = lambda *_: None
+        monkeypatch.setattr(Link, "read", lambda *_: None)
         await asyncio.sleep(6)
         assert clock.monotonic() > rig.poller.status.due_by
 
