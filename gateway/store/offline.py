@@ -43,6 +43,11 @@ def viewing(state_dir: Path) -> Iterator[tuple[Reader, Found]]:
         # From here on the folder is only read, so a failed write is the caller's own output.
         with folder.explaining(but=(errno.EPIPE, errno.ENOSPC, errno.EDQUOT)):
             yield reader, found
+            if renames := reader.renames(after_serial=found.position.serial):
+                raise RunError(
+                    f'"{renames[0][0]}" was renamed while this report was made, so some of its '
+                    "rows may be missing. Make the report again."
+                )
 
 
 def accounts_of(folder: StateFolder, found: Found, calendar: Calendar) -> dict[str, Account]:

@@ -98,10 +98,11 @@ class Reader:
         ).fetchone()[0]
         return taken_at
 
-    def renames(self) -> list[tuple[str, str]]:
+    def renames(self, after_serial: int = 0) -> list[tuple[str, str]]:
         """The old and the new name, oldest first."""
-        query = "SELECT old, new FROM renames ORDER BY serial"
-        return self._connection.execute(query).fetchall() if self.version > 1 else []
+        query = "SELECT old, new FROM renames WHERE serial > ? ORDER BY serial"
+        rows = self._connection.execute(query, [after_serial]) if self.version > 1 else []
+        return [*rows]
 
     def spans(
         self,

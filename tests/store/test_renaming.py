@@ -2,6 +2,7 @@
 
 import pytest
 
+from gateway.core.errors import RunError
 from gateway.core.reasons import Reason
 from gateway.core.specs import CounterSpec
 from gateway.core.totals.spans import SpanKind
@@ -172,3 +173,14 @@ async def test_a_start_with_the_file_from_before_a_rename_goes_on_under_the_old_
     await site.run(60)
     assert site.mass("FQ") == 519
     assert stored_meters(site.state) == {"FQ"}
+
+
+async def test_a_report_that_a_rename_overtakes_fails_and_the_next_is_whole(site):
+    async def report_during_a_rename():
+        with viewing(site.state):
+            await site.change("FQ2", formerly="FQ")
+            await site.run(1)
+
+    with pytest.raises(RunError, match=r'"FQ" was renamed.*rows may be missing.*again'):
+        await report_during_a_rename()
+    assert stored_meters(site.state) == {"FQ2"}
