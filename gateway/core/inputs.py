@@ -1,8 +1,9 @@
 """One input of a meter: its best fresh sample, or else what stands in for one."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from operator import attrgetter
 from sys import intern
 
 from gateway.core.field import Device
@@ -15,6 +16,8 @@ _NO_KNOWN_CAUSE = "A reply is overdue, or the bus is too slow: `rhogate check` s
 # If no point is better, the meter takes it, and says what is wrong with it.
 _UNUSABLE = Quality.UNCERTAIN + 0.5
 _STARTING = Reason.WAITING, Reason.RATE_UNKNOWN
+
+deadline_of: Callable[["Input"], float] = attrgetter("deadline")
 
 
 class Input:

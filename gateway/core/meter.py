@@ -1,15 +1,14 @@
 """One metering point: samples in, a mass flow out."""
 
 import logging
-from collections.abc import Callable, Collection
-from operator import attrgetter
+from collections.abc import Collection
 
 from gateway.core.backups import BackupWatch, watches
 from gateway.core.conditions import Conditions
 from gateway.core.counter_input import CounterInput
 from gateway.core.field import Device
 from gateway.core.flows import judged_by_density, mass_and_volume, mass_of_volume
-from gateway.core.inputs import Input
+from gateway.core.inputs import Input, deadline_of
 from gateway.core.log_limit import StateLog
 from gateway.core.reasons import Health, Reason
 from gateway.core.specs import InputSpec, MeterSpec, Primary, Role, device_of
@@ -24,8 +23,6 @@ log = logging.getLogger(__name__)
 _TOTALS_NEED_CARE = Reason.TOTAL_NOT_SAVED, Reason.TOTAL_RESTORED, Reason.TOTAL_UNCONFIRMED
 _NOT_LOGGED = Reason.WAITING, Reason.RATE_UNKNOWN, Reason.GATEWAY_STOPPING, Reason.ON_STANDBY
 _NO_TEMPERATURE = "The meter has no temperature in its settings."
-
-_deadline: Callable[[Input], float] = attrgetter("deadline")
 
 
 class Meter(Watched):
@@ -172,13 +169,13 @@ class Meter(Watched):
         """Age the inputs, and return when that is next needed."""
         if self._log.held_back:
             self._log.catch_up(self.name, now.monotonic)
-        due_at = min(map(_deadline, self.inputs.values()))
+        due_at = min(map(deadline_of, self.inputs.values()))
         if due_at > now.monotonic:
             return due_at
         for input_ in self.inputs.values():
             input_.expire(now)
         self.update(now)
-        return min(map(_deadline, self.inputs.values()))
+        return min(map(deadline_of, self.inputs.values()))
 
     def update(self, now: Instant) -> None:
         """Recompute from the inputs, and tell the watchers."""

@@ -8,7 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from gateway.core.balance import Balance, BalanceSpec
 from gateway.core.field import Bus, Device, Poll, Sample
-from gateway.core.inputs import Input
+from gateway.core.inputs import Input, deadline_of
 from gateway.core.meter import Meter
 from gateway.core.pair import PairRole, Partner
 from gateway.core.reasons import Reason
@@ -20,7 +20,6 @@ from gateway.core.watched import Watched
 T = TypeVar("T")
 
 _LOGS_CAUGHT_UP_EVERY = 30.0
-_deadline: Callable[[Input], float] = attrgetter("deadline")
 _times_stale: Callable[[Input], int] = attrgetter("times_stale")
 
 
@@ -213,7 +212,7 @@ class Plant(Watched):
         meters, self._judged_at = self.meters.values(), now
         if self._inputs is None:
             self._inputs = [input_ for meter in meters for input_ in meter.inputs.values()]
-        self._nothing_due_before = min(map(_deadline, self._inputs), default=math.inf)
+        self._nothing_due_before = min(map(deadline_of, self._inputs), default=math.inf)
         if self._nothing_due_before <= now.monotonic or now.monotonic >= self._logs_due_at:
             self._nothing_due_before = min(
                 [meter.expire(now) for meter in meters], default=math.inf

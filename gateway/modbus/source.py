@@ -10,8 +10,9 @@ from gateway.modbus.specs import BusSpec
 from gateway.modbus.ticker import Ticker
 
 # Buses that wake together share the cost of waking. But the objects of more than so many do not
-# stay in the processor's cache from one request to the next.
-BUSES_AT_ONCE = 50
+# stay in the processor's cache from one request to the next. Buses with few devices each are
+# through so soon that the waking counts for more.
+BUSES_AT_ONCE, DEVICES_AT_ONCE = 50, 1000
 _SPREAD_OVER = 1.0
 
 
@@ -29,6 +30,7 @@ class ModbusSource(PollingSource[BusSpec]):
 
     def _spread_scans(self) -> None:
         buses = self.buses
-        groups = math.ceil(len(buses) / BUSES_AT_ONCE)
+        devices = sum(len(bus.devices) for bus in buses)
+        groups = math.ceil(min(len(buses) / BUSES_AT_ONCE, devices / DEVICES_AT_ONCE)) or 1
         for place, bus in enumerate(buses):
-            bus.phase = min(bus.poll_every, _SPREAD_OVER) * (place // BUSES_AT_ONCE) / groups
+            bus.phase = min(bus.poll_every, _SPREAD_OVER) * (place * groups // len(buses)) / groups

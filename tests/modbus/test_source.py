@@ -16,6 +16,7 @@ from tests.modbus.rig import sensor
 @pytest.mark.parametrize("period", [0.4, 1, 10])
 def test_many_buses_take_turns_and_each_keeps_its_period(monkeypatch, period):
     monkeypatch.setattr(source, "BUSES_AT_ONCE", 2)
+    monkeypatch.setattr(source, "DEVICES_AT_ONCE", 1)
     device, polls = sensor(), []
 
     async def poll_four_buses():

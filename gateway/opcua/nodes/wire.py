@@ -84,7 +84,7 @@ def tag_encoder(kind: Kind, factor: float, numbers_32_bit: bool) -> Callable[[An
     largest = _LARGEST.get(data_type, _LARGEST["Double"])
     lowest = 0.0 if data_type == "UInt32" else -largest
     convert = _WHOLE.get(data_type)
-    floor, clock_ns = math.floor, time.time_ns
+    floor, clock = math.floor, time.time
 
     def encode(reading: Value) -> WireValue:
         content, utc = reading.number, reading.at.utc
@@ -97,7 +97,7 @@ def tag_encoder(kind: Kind, factor: float, numbers_32_bit: bool) -> Callable[[An
             return encode_bad(ua.StatusCodes.BadOutOfRange, utc)
         if convert:
             content = convert(content)
-        source, server = floor(utc * 1e7) + TICKS_AT_1970, clock_ns() // 100 + TICKS_AT_1970
+        source, server = floor(utc * 1e7) + TICKS_AT_1970, floor(clock() * 1e7) + TICKS_AT_1970
         # The same as `wire_value`, without the call.
         value = WireValue()
         value.content = content

@@ -38,8 +38,8 @@ class Feed:
     """
 
     __slots__ = (
-        "_encode", "_failure", "_feeds", "_only", "_read", "_reading", "_subject", "_waiting",
-        "_watched", "is_numeric", "listeners", "owner", "scale", "target",
+        "_encode", "_feeds", "_only", "_read", "_reading", "_subject", "_waiting",
+        "_watched", "failure", "is_numeric", "listeners", "owner", "scale", "target",
     )  # fmt: skip
 
     def __init__(self, feeds: "Feeds", target: Target, node: Node, source: ValueSource) -> None:
@@ -55,12 +55,12 @@ class Feed:
     def latest(self) -> WireValue:
         """The listeners get the waiting samples first, so that none comes out of order."""
         self.deliver()
-        return encode_bad(self._failure) if self._failure else self._encode(self._reading)
+        return encode_bad(self.failure) if self.failure else self._encode(self._reading)
 
     def connect(self, node: Node, source: ValueSource) -> None:
         self._read, self._subject, self._encode, self._watched = source
         self._reading: Any = None
-        self._failure = 0
+        self.failure = 0
         self.owner = node.owner
         scale = node.scale if self.target.attribute == ua.AttributeIds.Value else None
         if scale != self.scale:
@@ -92,12 +92,12 @@ class Feed:
             # None means that a reload has just removed the tag. `reconnect` will tell the clients.
             if reading is self._reading or reading is None:
                 return
-            self._reading, self._failure = reading, 0
+            self._reading, self.failure = reading, 0
             sample = self._encode(reading)
         except Exception as error:
             self._feeds.log.fault(f"The tag {self.target.key}", error)
-            self._failure = ua.StatusCodes.BadInternalError
-            sample = encode_bad(self._failure)
+            self.failure = ua.StatusCodes.BadInternalError
+            sample = encode_bad(self.failure)
         only = self._only
         if only is None or self._waiting:
             self._keep(sample)
@@ -114,8 +114,8 @@ class Feed:
 
     def fail(self, status: int) -> None:
         self.disconnect()
-        if self._failure != status:
-            self._failure = status
+        if self.failure != status:
+            self.failure = status
             self._offer(encode_bad(status))
 
     def _offer(self, sample: WireValue) -> None:
@@ -164,7 +164,7 @@ class Feeds:
             self._with_range += bool(target.index_range)
             feed = self._feeds[target] = Feed(self, target, node, source)
             self._by_owner.setdefault(feed.owner, {})[feed] = None
-        elif feed.latest().status == ua.StatusCodes.BadNodeIdUnknown:
+        elif feed.failure == ua.StatusCodes.BadNodeIdUnknown:
             raise ua.uaerrors.BadNodeIdUnknown
         feed.add(listener)
         self.items_in_use += 1
