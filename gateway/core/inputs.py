@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
 from operator import attrgetter
-from sys import intern
 
 from gateway.core.field import Device
 from gateway.core.reasons import Quality, Reason
@@ -66,7 +65,7 @@ class Input:
         self._samples = {
             point: kept.get(point)
             or Value(None, now, Reason.WAITING, f"{point} has not been read yet.")
-            for point in map(intern, spec.points)
+            for point in spec.points
         }
         if spec.points:
             self._judge(now)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Collection, Iterable
 from operator import attrgetter
-from sys import intern
 from typing import NamedTuple, TypeVar
 
 from gateway.core.balance import Balance, BalanceSpec
@@ -230,8 +229,7 @@ class Plant(Watched):
         for device in changed:
             del self._turns[device]
         for bus in moved:
-            # The sources intern their names too, so that a look-up need not compare two texts.
-            for turn, device in enumerate(map(intern, self._scans.get(bus, ()))):
+            for turn, device in enumerate(self._scans.get(bus, ())):
                 self.devices[device] = known.get(device) or Device(device, now)
                 self._turns[device] = bus, turn
                 changed.add(device)
@@ -261,9 +259,9 @@ class Plant(Watched):
         devices = set()
         for input_ in meter.inputs.values():
             self._nothing_due_before = min(self._nothing_due_before, input_.deadline)
-            for point in map(intern, input_.spec.points):
+            for point in input_.spec.points:
                 self._inputs_of[point] = (*self._inputs_of.get(point, ()), input_)
-                devices.add(intern(device_of(point)))
+                devices.add(device_of(point))
         in_turn = sorted(devices, key=self._turns.__getitem__)
         for place, device in enumerate(in_turn, 1):
             bus = self._turns[device][0]

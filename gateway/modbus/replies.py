@@ -1,7 +1,6 @@
 """What a unit's replies mean for its points."""
 
 from functools import lru_cache
-from sys import intern
 from typing import NamedTuple
 
 from gateway.core.field import Sample
@@ -78,7 +77,7 @@ class BlockReader:
         # Nearly all points are plain, so they get a shorter path.
         self._plain = tuple(
             (
-                intern(point.name),
+                point.name,
                 *_layout(self._offset(part), part.type, part.byte_order, point.signal),
             )
             for point in block.points

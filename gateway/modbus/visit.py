@@ -1,7 +1,6 @@
 """One visit to a device: the outcomes of its reads go in, and a Poll comes out."""
 
 import logging
-from sys import intern
 
 from gateway.core.field import Poll, Sample
 from gateway.core.log_limit import StateLog
@@ -36,7 +35,7 @@ class PolledDevice(ResponseHistory):
 
     def __init__(self, spec: DeviceSpec, bus: BusSpec, framing: Framing) -> None:
         super().__init__()
-        self.spec, self.name = spec, intern(spec.name)
+        self.spec, self.name = spec, spec.name
         self.connection = bus.connection
         self.retired = False
         self.label = f"{spec.name} (unit {spec.unit_id} on bus {bus.name})"
