@@ -19,6 +19,8 @@ from gateway.core.watched import Watched
 T = TypeVar("T")
 
 _LOGS_CAUGHT_UP_EVERY = 30.0
+# If `expire` is this many seconds overdue, its timer has slept through a suspend or a stall.
+_OVERDUE = 0.1
 _times_stale: Callable[[Input], int] = attrgetter("times_stale")
 
 
@@ -71,7 +73,7 @@ class Plant(Watched):
         """All of them. None until they are needed after a change."""
         self._nothing_due_before = self._logs_due_at = -math.inf
         self._judged_at = now
-        """When values were last marked stale. No older poll may make them Good again."""
+        """When the inputs were last aged. An older poll is aged to then, and may be stale."""
         self._confirmed_until = math.inf
         self._role_changes = 0
         self._withheld: Value | None = None
@@ -153,6 +155,8 @@ class Plant(Watched):
 
     def accept(self, poll: Poll) -> None:
         """Feed the samples in. A meter is computed once, at the last of its devices in a scan."""
+        if poll.at.monotonic > self._nothing_due_before + _OVERDUE:
+            self._expire_meters(poll.at)
         device = self.devices[poll.device]
         routine = device.online and not poll.error
         device.record(poll)
@@ -187,8 +191,6 @@ class Plant(Watched):
             return math.inf
         if now.monotonic >= self._nothing_due_before:
             self.catch_up()
-            # A meter that waits for its scan to end may still publish a value that is now stale.
-            self.finish_scans(now)
             self._expire_meters(now)
         return min(self._nothing_due_before, self._confirmed_until)
 
@@ -217,6 +219,8 @@ class Plant(Watched):
                 [meter.expire(now) for meter in meters], default=math.inf
             )
             self._logs_due_at = now.monotonic + _LOGS_CAUGHT_UP_EVERY
+        # Those that wait for the rest of a scan still publish older values, which may be stale.
+        self.finish_scans(now)
         self.times_stale = self._role_changes + sum(map(_times_stale, self._inputs))
 
     def _set_buses(self, buses: Iterable[Bus], now: Instant) -> set[str]:

@@ -112,8 +112,8 @@ def test_a_device_that_never_answers_is_not_awaited_for_ever():
 
 def test_a_hold_ends_on_time_though_nothing_else_is_due_by_then():
     rig = Rig(temperature=wired(TEMP, STALE_AFTER, hold_for=1))
-    rig.read_both(4)
-    assert rig.plant.expire(at(4)) == 4 + STALE_AFTER
+    rig.read_both(3)
+    assert rig.plant.expire(at(4)) == 3 + STALE_AFTER
     rig.read(5, TEMP, None, Reason.SENSOR_FAILURE)
     assert rig.plant.expire(at(5)) == 6
     rig.plant.expire(at(6))
@@ -378,6 +378,17 @@ def test_a_poll_from_before_a_stall_is_never_good_after_it(found_by):
     assert set(published) == {Reason.NO_COMMUNICATION}
     rig.read(19.9, FLOW, 12)
     assert rig.meter.volume_flow.number == 12
+
+
+def test_a_fresh_flow_is_never_joined_with_a_temperature_from_before_a_suspend():
+    """After a suspend, a reply may come before the timer that finds stale values."""
+    rig, published = Rig(), []
+    rig.read_both(1)
+    rig.meter.watch(lambda: published.append(rig.meter.mass_flow.reason))
+    rig.read(3600, FLOW, 11)
+    rig.plant.expire(at(3600))
+    assert set(published) == {Reason.NO_COMMUNICATION}
+    assert rig.meter.volume_flow.number == 11
 
 
 def test_a_queued_poll_is_taken_before_anything_is_found_stale():

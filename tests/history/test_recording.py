@@ -97,7 +97,7 @@ async def test_a_freeze_is_a_gap_and_no_stale_value_follows_it(tmp_path):
         await skid.record(5, ramp)
         values = await skid.values("Temperature")
         summed = (await skid.history.trend("FQ", ["Temperature"], START, START + MINUTE, MINUTE))[1]
-    assert gaps_in(values) == [(11, 57)]
+    assert gaps_in(values) == [(11, 56.5)]
     assert [time for time, _ in numbers_in(values)] == [*range(1, 11), *range(57, 62)]
     assert summed["Temperature"][0, USABLE] == 10 + 3
 
