@@ -17,7 +17,7 @@ from gateway.core.totals.account import Account
 from gateway.core.totals.calendar import Calendar
 from gateway.core.totals.corrections import correction_of
 from gateway.core.totals.ledger import Ledger
-from gateway.core.totals.records import AuditEntry
+from gateway.core.totals.records import AuditEntry, Rename
 from gateway.core.totals.spans import Correction
 from gateway.core.values import Instant
 from gateway.store.finding import Found, find
@@ -40,6 +40,7 @@ def viewing(state_dir: Path) -> Iterator[tuple[Reader, Found]]:
         with folder.explaining():
             found = find(folder, thorough=False)
             reader = stack.enter_context(_reading_records(folder, found))
+            _refuse_unconfirmed_renames(reader, found)
         # From here on the folder is only read, so a failed write is the caller's own output.
         with folder.explaining(but=(errno.EPIPE, errno.ENOSPC, errno.EDQUOT)):
             yield reader, found
@@ -144,6 +145,16 @@ def _reading_records(folder: StateFolder, found: Found) -> Iterator[Reader]:
             copy.unlock()
         with reading(copy.database) as reader:
             yield reader
+
+
+def _refuse_unconfirmed_renames(reader: Reader, found: Found) -> None:
+    """The account has the new name already, and the closed periods still have the old one."""
+    for serial, _, record in found.unwritten:
+        if isinstance(record, Rename) and serial > reader.progress()[0]:
+            raise RunError(
+                f'"{record.old}" is being renamed, and etcd has not confirmed that yet. Try again. '
+                "If this lasts, check etcd with `rhogate pair status`."
+            )
 
 
 def _existing(state_dir: Path) -> StateFolder:

@@ -1,8 +1,13 @@
 """A standby's folder, written from the active member's frames."""
 
+import pytest
+
+from gateway.core.errors import RunError
 from gateway.core.totals.account import Account
+from gateway.core.totals.records import Rename
 from gateway.store.finding import find
 from gateway.store.folder import StateFolder
+from gateway.store.offline import viewing
 from gateway.store.pair_mark import PairMark
 from gateway.store.sharing import PairStore
 from gateway.store.store import Changes
@@ -40,3 +45,17 @@ def test_a_rounded_total_in_the_standbys_database_is_not_taken_for_a_restored_on
     found = find(folder, thorough=False)
     assert found.restored == set()
     assert 1000.1 <= found.stored["STOPS"].mass < 1000.1001
+
+
+def test_no_report_is_made_while_a_rename_waits_for_etcd(tmp_path):
+    """The meter's account would have the new name, and its closed periods still the old one."""
+    _, store = store_in(tmp_path, PairMark(1, "lineage", 1, was_active=True))
+    account = Account.new(1000.0)
+    store.save(Changes(1000.0, {"FQ": account}), at_once=True)
+    store.confirm(1000.0)
+    store.save(Changes(1001.0, {"FQ2": account}, [("FQ2", Rename("FQ"))]), at_once=True)
+    with pytest.raises(RunError, match=r'"FQ" is being renamed.*etcd'), viewing(tmp_path):
+        pass
+    store.confirm(1001.0)
+    with viewing(tmp_path) as (_, found):
+        assert set(found.stored) == {"FQ2"}
