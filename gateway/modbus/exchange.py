@@ -6,7 +6,7 @@ takes more rules and more states (`serial_exchange.py`). These rules hold for bo
 1. Each `read` ends in exactly one call of `Wire.finish`, unless it is abandoned.
 2. Only the request of the read under way, or its marker, is sent, and only one at a time.
 3. A reply is given out only if it has the unit, function and length that were asked for, and was
-   handled within the timeout. After that its age is unknown.
+   handled within the timeout. After that its age is unknown. `_has_fixed_unit_id` is the exception.
 4. A timeout or a reply that the gateway handled late is never blamed on the unit.
 5. A read outlives a connection only if that connection has answered. So it cannot loop for ever.
 
@@ -22,6 +22,7 @@ from typing import Protocol
 from gateway.core.values import Instant
 from gateway.modbus.faults import BusFault
 from gateway.modbus.framing import Framing, Request
+from gateway.modbus.replies import EXCEPTION_BIT
 from gateway.modbus.specs import BusSpec
 
 STALL = 0.25
@@ -75,11 +76,13 @@ class Exchange(ABC):
     # Of the read under way.
     _request: Request
     _timeout: float
+    # Of the request that was sent last.
     _sent_at: float
+    _too_old_at: float
 
     __slots__ = (
-        "_is_connected", "_request", "_sent_at", "_timeout", "_wire", "due_at", "framing",
-        "has_answered", "spec", "state", "timeouts_in_a_row",
+        "_is_connected", "_request", "_sent_at", "_timeout", "_too_old_at", "_wire", "due_at",
+        "framing", "has_answered", "spec", "state", "timeouts_in_a_row",
     )  # fmt: skip
 
     def __init__(self, spec: BusSpec, wire: Wire, framing: Framing) -> None:
@@ -159,6 +162,12 @@ class Exchange(ABC):
     def _set_alarm(self, moment: float) -> None:
         self.due_at = moment
         self._wire.wake_at(moment)
+
+    def _give_out(self, reply: Reply) -> None:
+        pdu, _, _ = reply
+        if pdu[0] & EXCEPTION_BIT:
+            self._wire.count(BusFault.EXCEPTION)
+        self._finish(reply)
 
     def _fail_for_silence(self, fault: BusFault, now: float) -> None:
         late = now > self.due_at + STALL

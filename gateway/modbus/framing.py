@@ -1,4 +1,4 @@
-"""Requests, and what the exchange asks of a framing. A new framing is one subclass."""
+"""Requests, and what the exchange asks of a framing."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable

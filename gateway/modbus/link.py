@@ -4,7 +4,6 @@ import asyncio
 import logging
 import math
 import os
-import time
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -59,7 +58,7 @@ class Link:
     __slots__ = (
         "_alarm_at", "_broke", "_drops_in_a_row", "_fd", "_listener", "_next_request", "_opener",
         "_opening", "_reopen_at", "_status", "_ticker", "_timeout", "_tracing", "_transport",
-        "began_at", "count", "exchange", "finish",
+        "count", "exchange", "finish",
     )  # fmt: skip
 
     def __init__(
@@ -88,8 +87,6 @@ class Link:
         self._timeout = 0.0
         self._alarm_at = math.inf
         self._tracing = False
-        self.began_at = 0.0
-        """When the last read began."""
 
     def read(self, request: Request, timeout: float) -> None:
         """Begin in the loop's next turn. All buses then write together, which uses less CPU."""
@@ -144,8 +141,7 @@ class Link:
         request, self._next_request = self._next_request, None
         try:
             if request:
-                self.began_at = now = clock.monotonic()
-                self.exchange.read(request, self._timeout, now)
+                self.exchange.read(request, self._timeout, clock.monotonic())
         except Exception as error:
             self._break(error)
 
@@ -153,7 +149,7 @@ class Link:
         try:
             if self._tracing:
                 frames.debug("%s < %s", self._status.name, data.hex(" "))
-            self.exchange.receive(data, Instant(clock.monotonic(), time.time()))
+            self.exchange.receive(data, Instant.now())
         except Exception as error:
             self._break(error)
 

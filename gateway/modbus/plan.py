@@ -53,7 +53,7 @@ class Block:
     register_bits: int = 16
     piece: Piece | None = None
     marker: "Block | None" = None
-    """On RTU, a read whose reply cannot be mistaken for this one's. See exchange.py."""
+    """On RTU, a read whose reply cannot be mistaken for this one's. See serial_exchange.py."""
     only: bool = False
     """Whether this is the only read that the unit gets."""
 

@@ -39,9 +39,10 @@ class Scanner:
         for device in answering:
             if device.asked_at > just_now:
                 continue
+            began = clock.monotonic()
             yield device, device.shortened_timeout(spec, len(answering)) if is_hurried else timeout
             if device.misses:
-                self._seconds_lost += clock.monotonic() - self._link.began_at
+                self._seconds_lost += clock.monotonic() - began
                 is_hurried = lost_before + self._seconds_lost > spec.poll_every / 2
         if len(answering) == len(devices) and self._seconds_lost < spec.timeout:
             return

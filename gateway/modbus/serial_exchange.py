@@ -67,7 +67,6 @@ class SerialExchange(Exchange):
     _give_up_at: float
     """On a line that never goes quiet, the wait for silence ends then."""
     _sent: Request
-    _too_old_at: float
     _complaint: BusFault | None
     _reply: Reply | None
 
@@ -292,12 +291,6 @@ class SerialExchange(Exchange):
             self._fail(BusFault.EXTRA_REPLY, now)
         else:
             self._give_out(self._reply)
-
-    def _give_out(self, reply: Reply) -> None:
-        pdu, _, _ = reply
-        if pdu[0] & EXCEPTION_BIT:
-            self._wire.count(BusFault.EXCEPTION)
-        self._finish(reply)
 
     def _fail(self, fault: BusFault, now: float) -> None:
         if self.state is ASKING:

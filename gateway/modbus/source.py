@@ -9,9 +9,8 @@ from gateway.modbus.poller import Poller
 from gateway.modbus.specs import BusSpec
 from gateway.modbus.ticker import Ticker
 
-# Buses that wake together share the cost of waking. But the objects of more than so many do not
-# stay in the processor's cache from one request to the next. Buses with few devices each are
-# through so soon that the waking counts for more.
+# Buses that wake together share the cost of waking. But if they are too many, their objects do not
+# stay in the processor's cache. A site that is beyond both of these limits is polled in groups.
 BUSES_AT_ONCE, DEVICES_AT_ONCE = 50, 1000
 _SPREAD_OVER = 1.0
 

@@ -55,6 +55,7 @@ class TcpExchange(Exchange):
 
     def _go_on(self, now: float) -> None:
         self.state, self._sent_at, wire = ASKING, now, self._wire
+        self._too_old_at = now + self.spec.timeout
         self.due_at = due_at = now + self._timeout
         wire.wake_at(due_at)
         wire.send(self.framing.begin(self._request))
@@ -76,17 +77,15 @@ class TcpExchange(Exchange):
         elif not right_length:
             self._fail(BusFault.WRONG_LENGTH, now)
         else:
-            if pdu[0] & EXCEPTION_BIT:
-                self._wire.count(BusFault.EXCEPTION)
             self._take_in_time(pdu, at)
 
     def _take_in_time(self, pdu: bytes, at: Instant) -> None:
-        seconds = at.monotonic - self._sent_at
-        if seconds > self.spec.timeout:
-            self._fail(BusFault.GATEWAY_LATE, at.monotonic)
+        now = at.monotonic
+        if now > self._too_old_at:
+            self._fail(BusFault.GATEWAY_LATE, now)
         else:
             self.has_answered, self.timeouts_in_a_row = True, 0
-            self._finish((pdu, at, seconds))
+            self._give_out((pdu, at, now - self._sent_at))
 
     def _has_fixed_unit_id(self, unit_id: int) -> bool:
         """A device with no serial line behind it may put the same unit id into every reply.

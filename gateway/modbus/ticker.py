@@ -1,4 +1,4 @@
-"""Lets all buses share the event loop's calls and timers, which cost more than a list does."""
+"""Lets all buses share the event loop's calls and timers. One for each bus takes more CPU."""
 
 import asyncio
 from collections.abc import Callable

@@ -1,6 +1,7 @@
 """The rules of the exchange, with no socket."""
 
 import random
+from dataclasses import replace
 
 import pytest
 
@@ -209,6 +210,26 @@ def test_a_late_gateway_blames_itself(framing, what_is_late):
         wire.hear(wire.reply(), after=1.01)
     assert wire.outcomes == [BusFault.GATEWAY_LATE]
     assert wire.exchange.timeouts_in_a_row == 0
+
+
+@each_framing
+@pytest.mark.parametrize(("new_timeout", "after", "is_late"), [(0.1, 0.5, False), (9, 2, True)])
+def test_a_reply_is_judged_by_the_timeout_that_it_was_asked_with(
+    framing, new_timeout, after, is_late
+):
+    wire = FakeWire(framing).settled()
+    wire.read(wire.flow)
+    wire.exchange.spec = replace(wire.exchange.spec, timeout=new_timeout)
+    wire.hear(wire.reply(), after=after)
+    wire.run()
+    assert wire.faults == [BusFault.GATEWAY_LATE] * is_late
+
+
+def test_a_refusal_that_the_gateway_handled_late_is_not_counted_against_the_unit():
+    wire = FakeWire("tcp").settled()
+    wire.read(wire.flow)
+    wire.hear(wire.sent[-1][:4] + bytes.fromhex("0003 01 83 02"), after=1.01)
+    assert wire.faults == [BusFault.GATEWAY_LATE]
 
 
 def _nonsense(wire, chance):
