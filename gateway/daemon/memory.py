@@ -38,10 +38,11 @@ async def keep_freeing_memory() -> None:
     async with asyncio.TaskGroup() as group:
         group.create_task(_keep_collecting_garbage())
         while _glibc:
-            await asyncio.sleep(_LOOKED_AT_EVERY)
+            began = time.thread_time()
             # A long read of the history leaves megabytes free in the middle of the heap.
             # By itself, glibc gives back only what is free at the very end.
             _glibc.malloc_trim(0)
+            await asyncio.sleep(max(_LOOKED_AT_EVERY, _rest_after(began)))
 
 
 async def _keep_collecting_garbage() -> None:
@@ -53,10 +54,14 @@ async def _keep_collecting_garbage() -> None:
     while True:
         began, before = time.thread_time(), sys.getallocatedblocks()
         was_in_vain = gc.collect() < _LITTLE_GARBAGE
-        rested_at = time.monotonic() + (time.thread_time() - began) / _SHARE_OF_CPU
+        rested_at = time.monotonic() + _rest_after(began)
         # A search also drops the spare objects that Python keeps for reuse. They are soon back.
         await asyncio.sleep(_LOOKED_AT_EVERY)
         # The number swings within each second. A search in vain shows how high it goes.
         level = max(sys.getallocatedblocks(), before if was_in_vain else 0)
         while sys.getallocatedblocks() < level * _GROWTH or time.monotonic() < rested_at:
             await asyncio.sleep(_LOOKED_AT_EVERY)
+
+
+def _rest_after(began: float) -> float:
+    return (time.thread_time() - began) / _SHARE_OF_CPU

@@ -25,8 +25,8 @@ from gateway.history.recorder import Batch
 from gateway.history.segment import LONGEST_BATCH, Chunk, Summaries
 from gateway.history.series import series_of
 
-# Time is read in windows, so that memory stays small at any poll period.
-# They start short, so that one value comes quickly, and grow until they hold enough rows.
+# Time is read in windows, so that memory stays small. They start short, so that one value comes
+# quickly. Then each is made longer or shorter, by the number of rows in the last.
 _FIRST_WINDOW, _LONGEST_WINDOW = 4 * MINUTE, 2 * HOUR
 _ENOUGH_ROWS_IN_A_WINDOW = 4500
 _MOST_WINDOWS = 100
@@ -87,6 +87,8 @@ class MeterHistory:
             start, end = (start, window[0]) if backwards else (window[1], end)
             if self._rows_read < _ENOUGH_ROWS_IN_A_WINDOW:
                 length = min(2 * length, _LONGEST_WINDOW)
+            elif self._rows_read > 2 * _ENOUGH_ROWS_IN_A_WINDOW:
+                length = max(length * _ENOUGH_ROWS_IN_A_WINDOW // self._rows_read, _FIRST_WINDOW)
 
     def excerpt(
         self, tag: str, start: int, end: int, *, enough: int, backwards: bool, bounds: bool
