@@ -138,6 +138,9 @@ class Odometer:
             self._accept(reading, step, now, moved_at, seconds)
             return True
         is_wild = abs(step) > most + self._top_speed * self._lateness or 0 <= reading < -step
+        # A late update comes after a standstill. With none, it cannot have reached its end.
+        since_last_move = self._top_speed * (now - self.moved_at + seconds) + 1.5 * count
+        is_wild |= reading < self.reading and step - reading > since_last_move
         if not held:
             self._held, self._held_at, self._falls = step, now, 1
             return not is_wild

@@ -167,4 +167,4 @@ def _only_a_reset_fits(
 
 
 _RESET = " (it was reset, so what passed just before that is missing)"
-_MAY_HAVE_WRAPPED = " (it is small for so long a gap, and may have rolled over unseen)"
+_MAY_HAVE_WRAPPED = " (the gap is so long that the counter may have rolled over unseen)"

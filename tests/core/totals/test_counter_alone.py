@@ -153,6 +153,25 @@ def test_a_reset_of_a_stopped_line_is_no_rollover(counter):
     assert meter.skid.totals.volume == pytest.approx(before + meter.shown)
 
 
+@pytest.mark.parametrize("short_of_its_end", [0.15, 0.2, 0.3])
+def test_a_reset_near_the_end_of_a_small_counter_is_no_late_rollover(short_of_its_end):
+    meter = Counting(UINT16_LITRES, shows=65.536 - 0.6 - short_of_its_end)
+    meter.run(60)
+    before, meter.counted = meter.skid.totals.volume, 0.0
+    meter.run(60)
+    assert meter.skid.totals.volume == pytest.approx(before + 0.6)
+    assert "was reset" in meter.skid.gaps[0].cause
+
+
+@pytest.mark.parametrize("every", [0, 2, 5, 10])
+def test_a_small_counter_that_updates_seldom_rolls_over_with_no_gap(every):
+    for shows in range(64_900, 65_000, 10):
+        meter = Counting(UINT16_LITRES, shows=shows / 1000, every=every)
+        meter.run(123)
+        assert meter.is_exact
+        assert not meter.skid.gaps
+
+
 def test_a_reset_in_a_gap_is_not_taken_for_a_rollover():
     meter = Counting(UINT16_LITRES, shows=60.0)
     meter.run(60, 3.6)
