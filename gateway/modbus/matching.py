@@ -26,7 +26,7 @@ _PART_TYPES = [kind for kind in NumberType if kind.registers <= 2]
 _COST_OF_A_REGISTER_OFF = 3
 _COST_OF_AN_INTEGER, _COST_OF_BCD, _COST_OF_A_SIGN_BIT, _COST_OF_A_FIELD = 2, 1, 1, 4
 _COST_OF_SWAPPED_BYTES, _COST_OF_AN_ODD_SCALE, _COST_OF_A_FURTHER_PART = 2, 2, 4
-_COST_OF_MISSING_DIGITS = 4
+_COST_OF_MISSING_DIGITS, _COST_OF_A_WRONG_DIGIT = 4, 2
 _MOST_EXTRA_COST, _MOST_MATCHES = 6, 6
 
 
@@ -94,6 +94,7 @@ def matches(readings: Iterable[Reading], display: Display, asked: Sequence[Addre
             _COST_OF_A_REGISTER_OFF * off
             + _cost_of_form(match)
             + _COST_OF_MISSING_DIGITS * match.lacks_digits(display)
+            + _COST_OF_A_WRONG_DIGIT * (miss > 0.5)
             + math.log2(miss)
         )
 

@@ -8,6 +8,7 @@ from click.testing import CliRunner
 
 from gateway.cli.main import main
 from gateway.modbus.address import Address, Table
+from gateway.modbus.matching import Display, Reading, matches
 from gateway.modbus.specs import DeviceSpec, SerialPort, Tcp
 from gateway.sim.faults import Fault
 from tests.modbus.described import described, put
@@ -262,3 +263,11 @@ async def test_a_closed_port_and_a_missing_adapter_are_named(tmp_path):
 async def test_a_mistake_exits_2_with_its_remedy(arguments, message, tmp_path):
     result = await probe(*(tmp_path / "tty" if a == "TTY" else a for a in arguments.split()))
     assert (result.exit_code, message in result.output) == (2, True)
+
+
+def test_a_form_that_gives_every_digit_beats_a_near_one_at_the_register_asked_for():
+    words = bytes.fromhex("AC08 3F1C 0000 41A0")
+    first, asked = Address.parse("30003"), Address.parse("30004")
+    readings = Reading(first, words), Reading(asked, words[2:])
+    best, *_ = matches(readings, Display(0.612, 0.001), [asked])
+    assert best.value == pytest.approx(0.612)
