@@ -28,6 +28,8 @@ def check_layout(
         section.report("max_registers", "a status is longer than this. Raise it")
     if len(device.points) > 1:
         _warn_of_overlaps(device, points)
+    if device.status:
+        _warn_of_a_status_in_a_float(device, points)
 
 
 def _remedy_for_tearing(point: PointSpec, device: DeviceSpec) -> str:
@@ -53,12 +55,31 @@ def _warn_of_overlaps(device: DeviceSpec, sections: Mapping[str, Section[schema.
         )
         if found := next(earlier, None):
             other, address = found
+            advice = ". If each address of this device holds 32 bits, set register_bits: 32"
             sections[point.name].warn(
                 "register",
                 f"overlaps {other.name} in register {address.reference}, so one of the two is "
-                "probably wrong. Check their registers and types. If each address of this device "
-                "holds 32 bits, set register_bits: 32",
+                "probably wrong. Check their registers and types"
+                + (advice if other.address != point.address else ""),
             )
         for part in point.parts:
             for address in part.addresses:
                 users.setdefault(address, []).append((point, part))
+
+
+def _warn_of_a_status_in_a_float(
+    device: DeviceSpec, sections: Mapping[str, Section[schema.Point]]
+) -> None:
+    """A whole number may leave some of its bits to a status, but a float has none to spare."""
+    words = [status.word for status in device.status if not status.word.type.is_float]
+    in_status = {address for word in words for address in word.addresses}
+    for point in device.points:
+        floats = (
+            address for part in point.parts if part.type.is_float for address in part.addresses
+        )
+        if address := next(filter(in_status.__contains__, floats), None):
+            sections[point.name].warn(
+                "register",
+                f"overlaps a status of this device in register {address.reference}, so one of the "
+                "two is probably wrong. Check their registers",
+            )

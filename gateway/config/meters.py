@@ -154,6 +154,13 @@ def _check_assumed_conditions(
         setting = "if_pressure_fails" if pressure.points else "pressure"
         most = f"{fluid.highest_pressure:.4g} bara"
         section.report(setting, f"this gives no density. Check the unit, and give at most {most}")
+    degrees, bar = (spec.fixed if spec else None for spec in (temperature, pressure))
+    if degrees is not None and bar and bar < (boils := fluid.vapour_pressure(degrees) or 0):
+        section.warn(
+            "pressure",
+            f"at {degrees:g} degC this liquid boils below {boils:.3g} bara, so the meter would "
+            "never be Good. Check the temperature's sign, and whether the pressure is gauge",
+        )
 
 
 def _check_concentration(section: MeterSection, fluid: Fluid, given: InputSpec | None) -> None:

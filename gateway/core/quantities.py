@@ -65,6 +65,11 @@ def find_unit(text: str, *dimensions: Dimension) -> Unit:
             f'"{text}" is a line pressure, but a difference is neither gauge nor absolute. '
             f"Write {unit.name[:-1]}"
         )
+    if unit and unit.dimension is Dimension.MASS and Dimension.PULSES in dimensions:
+        raise InputError(
+            "a device's own total of mass cannot be read. Read the meter's mass flow, from which "
+            "the gateway counts the mass"
+        )
     for pattern, explanation in _AMBIGUOUS.items():
         # A plain bar is a known unit, and ambiguous only for a line pressure.
         if re.fullmatch(pattern, _key(text)) and (not unit or Dimension.PRESSURE in dimensions):
@@ -122,6 +127,8 @@ def split_quantity(text: str, *dimensions: Dimension) -> tuple[float, Unit]:
         advice = f'Add one, as in "{folded} {example}"'
         if example == "%" and 0 < (share := parse_number(folded)) < 1:
             advice += f', or write "{100 * share:g} %" if it is a share of 1'
+        elif dimensions[0] is Dimension.K_FACTOR:
+            advice += f' or "{folded} pulses/L", as on the calibration sheet'
         raise InputError(f'"{text}" has no unit. {advice}')
     return parse_number(match[1]), find_unit(match[2], *dimensions)
 

@@ -191,7 +191,7 @@ class Model:
         else:
             text = f"{'PSO-SVR' if self._svr else 'quadratic'} for {self._describe(trained)}"
             if self._describe(fallback) != self._describe(trained):
-                text += f"; fallback for {self._describe(fallback)}, Uncertain"
+                text += f"; beyond that, an Uncertain fallback for {self._describe(fallback)}"
         if self.takes_pressure and not self._vapour:
             text += f"; {self._trained[2]:.4g} bara is assumed if no pressure is given"
         if self._water_content:

@@ -141,3 +141,11 @@ def test_a_reload_sees_an_unchanged_meter_as_equal(tmp_path):
     for settings in (COUNTER, ORIFICE, CORIOLIS, TWO):
         first, second = (read_site(tmp_path, meter_text(*settings)).meters for _ in range(2))
         assert first == second
+
+
+@pytest.mark.parametrize(("degrees", "warns"), [(33, True), (-33, False)])
+def test_a_fixed_temperature_and_pressure_of_a_gas_get_a_warning(tmp_path, degrees, warns):
+    text = meter_text(*VOLUME, MODEL, f"temperature: {degrees} degC", "pressure: 4 barg")
+    warnings = read_site(tmp_path, text).warnings
+    told = "pressure: at 33 degC this liquid boils below 12.7 bara"
+    assert [told in warning for warning in warnings] == [True] * warns

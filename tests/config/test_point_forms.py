@@ -50,6 +50,7 @@ def checked(folder, text):
         ("type: uint16, unit: m3, rolls_over_at: '10,000'", "comma"),
         ("type: uint16, unit: m3, rolls_over_at: 10 kg", "not a unit of volume"),
         ("type: uint16, unit: m3/h, rolls_over_at: 1000", "only a total"),
+        ("type: uint16, unit: kg", "total of mass cannot be read. Read the meter's mass flow"),
         (
             "type: int16, unit: L, rolls_over_at: 1000, plus: {register: 40002, type: int16}",
             '"1000 L"',
@@ -140,6 +141,13 @@ def test_overlapping_points_get_a_warning_with_the_line_and_the_remedy(tmp_path)
     assert f"plant.yaml:{LINE}: buses.skid.devices.X.points.b.register: overlaps X.a" in said
     assert "set register_bits: 32" in said
     assert "Warning" not in checked(tmp_path, site_text(f"register_bits: 32, {points}"))
+
+
+def test_a_status_within_a_float_gets_a_warning(tmp_path):
+    flow = "byte_order: ABCD, points: {a: {register: 47001, type: float32, unit: m3/h}}"
+    for register, warns in (47002, True), (47003, False):
+        said = checked(tmp_path, site_text(f"{flow}, status: {{register: {register}, good: 0}}"))
+        assert ("overlaps a status of this device in register 47002" in said) is warns
 
 
 @pytest.mark.parametrize(("bits", "warns"), [("0 to 7", False), ("0 to 8", True)])
