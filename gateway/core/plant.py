@@ -155,13 +155,13 @@ class Plant(Watched):
 
     def accept(self, poll: Poll) -> None:
         """Feed the samples in. A meter is computed once, at the last of its devices in a scan."""
-        if poll.at.monotonic > self._nothing_due_before + _OVERDUE:
-            self._expire_meters(poll.at)
+        # A poll may have waited through a stall, or for a last request that timed out.
+        now = poll.at if poll.at.monotonic > self._judged_at.monotonic else self._judged_at
+        if now.monotonic > self._nothing_due_before + _OVERDUE:
+            self._expire_meters(now)
         device = self.devices[poll.device]
         routine = device.online and not poll.error
         device.record(poll)
-        # A poll may have waited through a stall, or for a last request that timed out.
-        now = poll.at if poll.at.monotonic > self._judged_at.monotonic else self._judged_at
         for sample in poll.samples:
             point, value = sample.point, sample.value
             self.samples[point] = sample
