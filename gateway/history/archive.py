@@ -10,7 +10,7 @@ import logging
 import os
 import shutil
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -34,7 +34,9 @@ _SET_ASIDE = ".damaged"
 class Archive:
     """Used by one thread. Its methods may raise OSError and sqlite3.Error."""
 
-    def __init__(self, state_dir: Path) -> None:
+    def __init__(self, state_dir: Path, rest: Callable[[int], None] = lambda _: None) -> None:
+        """See `Segment.append` for `rest`."""
+        self._rest = rest
         self.folder = state_dir / FOLDER
         self._state_dir = state_dir
         self._recorded: dict[Path, int | None] = {}
@@ -131,7 +133,7 @@ class Archive:
     def _append_unless_damaged(self, path: Path, batch: Batch) -> bool:
         self._failed_in = path
         with self._setting_aside(path), opened(path) as file:
-            file.append(batch)
+            file.append(batch, self._rest)
             self._failed_in = None
             self._recorded[path] = (self._recorded[path] or 0) + batch.end - batch.start
         return path in self._recorded

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 import sqlite3
+import threading
 import time
 from collections import deque
 from collections.abc import AsyncGenerator, Callable, Sequence
@@ -39,6 +40,7 @@ READ_WITHIN = 20.0
 _MOST_UNWRITTEN = 3
 _MINUTES_AT_ONCE = 240
 _LONGEST_REST = 2.0
+_BYTES_PACKED_IN_A_SECOND = 3_000_000
 _DELETING_NOTHING = HistorySettings(keep=math.inf, at_most=2**60)
 """For the last batch before `history: off`."""
 
@@ -57,7 +59,7 @@ class Historian(Output):
         """`utc` is the same clock, for the path of each reading."""
         self.problem = ""
         self._plant, self._settings, self._clock = plant, settings, clock
-        self._archive, self._files = Archive(state_dir), Files(state_dir)
+        self._archive, self._files = Archive(state_dir, self._rest_from_packing), Files(state_dir)
         self._recorder = Recorder(plant, utc, self._queue)
         self._writer, self._reader = Worker("history"), Worker("history reads")
         self._unwritten: deque[Batch] = deque()
@@ -67,6 +69,7 @@ class Historian(Output):
         self._writing = asyncio.Lock()
         self._log = StateLog(log, "")
         self._rested_at = 0.0
+        self._stopping = threading.Event()
         self._faults: set[type] = set()
 
     @property
@@ -78,6 +81,7 @@ class Historian(Output):
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        self._stopping.set()
         self._recorder.follow(self._recorder.names, self._clock(), on=False)
         try:
             async with asyncio.timeout(STOP_WITHIN):
@@ -181,6 +185,11 @@ class Historian(Output):
             f"The history gave no answer within {READ_WITHIN:g} s. Check the disk of "
             f"{self._archive.folder}, or have clients ask for less."
         )
+
+    def _rest_from_packing(self, size: int) -> None:
+        """The thread shares the interpreter with the polling. It hurries only if it is behind."""
+        if len(self._unwritten) == 1:
+            self._stopping.wait(size / _BYTES_PACKED_IN_A_SECOND)
 
     def _queue(self, batch: Batch) -> None:
         if len(self._unwritten) < _MOST_UNWRITTEN:

@@ -9,7 +9,7 @@ import re
 import sqlite3
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -157,8 +157,8 @@ class Segment:
             sound = {at: d for at, s in rows if (d := self._unsealed(s, meter_id, at, length))}
             yield layout, list(sound), _as_summaries(list(sound.values()), layout)
 
-    def append(self, batch: Batch) -> None:
-        """All of it, or nothing."""
+    def append(self, batch: Batch, rest: Callable[[int], None]) -> None:
+        """All of it, or nothing. `rest` is told how many bytes were just packed, and may wait."""
         length = batch.end - batch.start
         with self._connection:
             self._execute("BEGIN IMMEDIATE")
@@ -176,6 +176,7 @@ class Segment:
                 summed = summaries.of_block(readings, batch.start, batch.end)
                 for slot in slots:
                     slot.add(some_ids, summed, parts[0].layout)
+                rest(len(parts) * len(parts[0].rows))
             self._connection.executemany("INSERT INTO chunks VALUES (?, ?)", sorted(rows))
             for slot in slots:
                 self._connection.executemany(
