@@ -58,7 +58,7 @@ async function main() {
   });
   let counts = {};
   let latencies = [];
-  // By meter: how many flows came, and when the first and the last of them left the field.
+  // By meter: when each flow that came left the field.
   let flows = new Map();
   const names = plan.buses.flatMap((bus) => bus.meters);
   for (const tag of plan.tags) {
@@ -77,10 +77,8 @@ async function main() {
           const came = now();
           const latency = ((came - (value.value.value - 10) * 10 + 1) % 100) - 1;
           latencies.push(latency);
-          if (!flows.has(item)) flows.set(item, { count: 0, first: came - latency });
-          const flow = flows.get(item);
-          flow.count += 1;
-          flow.last = came - latency;
+          if (!flows.has(item)) flows.set(item, []);
+          flows.get(item).push(came - latency);
         }
       });
     }

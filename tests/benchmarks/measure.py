@@ -22,6 +22,7 @@ from gateway.density.load import load_fluid
 from tests.benchmarks.workload import TAGS
 from tests.support import ports
 
+_AT_EACH_END = 5
 HERE = Path(__file__).parent
 RHOGATE = sys.executable, "-m", "gateway"
 GATEWAYS = {
@@ -123,8 +124,14 @@ def _delivered(report, workload, seconds):
     assert all(counts[tag] > 0.9 * counts["VolumeFlow"] for tag in set(TAGS) - {"MassTotal"}), (
         counts
     )
-    slots = [max(round((f["last"] - f["first"]) / period) + 1, fewest) for f in report["flows"]]
+    slots = [max(len(times) + _lost(times, period), fewest) for times in report["flows"]]
     return counts["VolumeFlow"] / (sum(slots) + fewest * (workload.meters - len(slots)))
+
+
+def _lost(times, period):
+    """A lost reading makes all that follow seem a period late. One that is only late does not."""
+    lateness = [time - number * period for number, time in enumerate(times)]
+    return max(round((min(lateness[-_AT_EACH_END:]) - min(lateness[:_AT_EACH_END])) / period), 0)
 
 
 def give_own_core(server, others):
