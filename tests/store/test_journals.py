@@ -102,8 +102,7 @@ def test_many_records_call_for_a_backup_and_never_swell_the_journals(used_state,
     saving = Store(folder, find(folder, thorough=True))
     backups, due = Backups(folder, saving), []
     for _ in range(60):
-        entry = AuditEntry(0, "noise", detail=chance.randbytes(1000).hex())
-        saving.save(Changes(0, records=[("", entry)]), at_once=True)
+        save_noise(saving, chance.randbytes(1000))
         due.append(backups.is_due(MIDNIGHT + 110))
     saving.close()
     assert (due[0], due[12]) == (False, True)
@@ -116,8 +115,7 @@ def test_the_records_of_a_flapping_site_do_not_pile_up_in_memory(used_state):
     saving = Store(folder, find(folder, thorough=True))
     backups, held = Backups(folder, saving), []
     for _ in range(40):
-        entry = AuditEntry(0, "noise", detail=chance.randbytes(30_000).hex())
-        saving.save(Changes(0, records=[("", entry)]), at_once=True)
+        save_noise(saving, chance.randbytes(30_000))
         held.append(saving.bytes_of_records)
         if backups.is_due(MIDNIGHT + 110):
             backups.renew(MIDNIGHT + 110)
@@ -188,3 +186,8 @@ async def test_a_journal_cut_anywhere_gives_an_earlier_save_or_nothing(state, tm
             masses.append(round(copy.accounts()["FQ"].mass, 3))
     assert masses == sorted(masses)
     assert set(masses) == {0, 1, 2}
+
+
+def save_noise(saving, noise):
+    entry = AuditEntry(0, "noise", detail=noise.hex())
+    saving.save(Changes(0, records=[("", entry)]), at_once=True)

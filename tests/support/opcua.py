@@ -227,6 +227,8 @@ class Rig:
         self.operations = Operations()
         self.history = Historian(site.state_dir, self.plant, lambda: site.history)
         # Nothing polls here, so values stay fresh unless the test asks for ageing.
+        if not ageing:
+            self.plant._expire_meters = lambda _: None
         expire = self.plant.expire if ageing else lambda _: math.inf
         self.budget = Budget(expire, lambda: self.plant.times_stale)
         self.settings = OpcUaSettings(Endpoint(host, free_port()), secure=secure, **settings)
