@@ -58,7 +58,7 @@ async function main() {
   });
   let counts = {};
   let latencies = [];
-  // By meter: when each flow that came left the field.
+  // By meter: when each flow that came was read.
   let flows = new Map();
   const names = plan.buses.flatMap((bus) => bus.meters);
   for (const tag of plan.tags) {
@@ -74,11 +74,9 @@ async function main() {
         if (!value.statusCode.isGood()) return;
         counts[tag] = (counts[tag] ?? 0) + 1;
         if (tag === "VolumeFlow") {
-          const came = now();
-          const latency = ((came - (value.value.value - 10) * 10 + 1) % 100) - 1;
-          latencies.push(latency);
+          latencies.push(((now() - (value.value.value - 10) * 10 + 1) % 100) - 1);
           if (!flows.has(item)) flows.set(item, []);
-          flows.get(item).push(came - latency);
+          flows.get(item).push(value.sourceTimestamp / 1000);
         }
       });
     }
