@@ -101,8 +101,9 @@ class Exchange(ABC):
         """Before this time, a read of the unit would have to wait."""
         return 0.0
 
-    @abstractmethod
-    def read(self, request: Request, timeout: float, now: float) -> None: ...
+    def read(self, request: Request, timeout: float, now: float) -> None:
+        self._request, self._timeout = request, timeout
+        self._wait_for_turn(now)
 
     @abstractmethod
     def receive(self, data: bytes, at: Instant) -> None: ...

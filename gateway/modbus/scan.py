@@ -31,19 +31,21 @@ class Scanner:
     def scan(self, devices: list[PolledDevice], now: float) -> Iterator[Turn]:
         """Read the units that answer. Then retry the silent ones, for up to about one period."""
         spec = self._link.exchange.spec
-        answering, timeout = [*filterfalse(_misses, devices)], spec.timeout
+        answering = [*filterfalse(_misses, devices)]
         lost_before, self._seconds_lost = self._seconds_lost, 0.0
         # Skip a unit that was retried a moment ago: a copy of that reply may still arrive.
         just_now = now - min(spec.poll_every / 10, _LONGEST_MOMENT)
-        is_hurried = lost_before > spec.poll_every / 2
+        may_lose = spec.poll_every / 2 - lost_before
         for device in answering:
             if device.asked_at > just_now:
                 continue
+            timeout = spec.timeout
+            if self._seconds_lost > may_lose:
+                timeout = device.shortened_timeout(spec, len(answering))
             began = clock.monotonic()
-            yield device, device.shortened_timeout(spec, len(answering)) if is_hurried else timeout
+            yield device, timeout
             if device.misses:
                 self._seconds_lost += clock.monotonic() - began
-                is_hurried = lost_before + self._seconds_lost > spec.poll_every / 2
         if len(answering) == len(devices) and self._seconds_lost < spec.timeout:
             return
 

@@ -79,9 +79,8 @@ class SerialExchange(Exchange):
         return self._units[unit_id].ready_at
 
     def read(self, request: Request, timeout: float, now: float) -> None:
-        self._request, self._timeout = request, timeout
         self._step = self._suspected_copy = None
-        self._wait_for_turn(now)
+        super().read(request, timeout, now)
 
     def receive(self, data: bytes, at: Instant) -> None:
         framing = self.framing

@@ -44,9 +44,9 @@ class TcpFraming(Framing):
         return whole[:-data_bytes], 0 if data_bytes == _AS_LONG_AS_A_REQUEST else 2 + len(whole)
 
     def begin(self, request: Request) -> bytes:
-        self._transaction = number = self._transaction % _LAST_TRANSACTION + 1
-        self._id_bytes = id_bytes = number.to_bytes(2)
-        return id_bytes + request.frame
+        self._transaction = self._transaction % _LAST_TRANSACTION + 1
+        self._id_bytes = self._transaction.to_bytes(2)
+        return self._id_bytes + request.frame
 
     def whole_reply(self, data: bytes, awaited: Request) -> bytes:
         """The PDU, if these bytes alone are beyond doubt the data that was asked for. Else empty.

@@ -3,7 +3,6 @@
 from gateway.core.values import Instant
 from gateway.modbus.exchange import ASKING, Exchange, State, Wire
 from gateway.modbus.faults import BusFault
-from gateway.modbus.framing import Request
 from gateway.modbus.replies import EXCEPTION_BIT
 from gateway.modbus.specs import BusSpec
 from gateway.modbus.tcp import StreamLost, TcpFraming
@@ -21,13 +20,6 @@ class TcpExchange(Exchange):
         super().__init__(spec, wire, TcpFraming())
         self._last_unit_id: int | None = None
         """Of the last reply. A wrong one counts only on a new connection."""
-
-    def read(self, request: Request, timeout: float, now: float) -> None:
-        self._request, self._timeout = request, timeout
-        if self._is_connected and not self.spec.pause:
-            self._go_on(now)
-        else:
-            self._wait_for_turn(now)
 
     def receive(self, data: bytes, at: Instant) -> None:
         if self.state is ASKING and (pdu := self.framing.whole_reply(data, self._request)):
@@ -54,11 +46,9 @@ class TcpExchange(Exchange):
             self._go_on(now)
 
     def _go_on(self, now: float) -> None:
-        self.state, self._sent_at, wire = ASKING, now, self._wire
-        self._too_old_at = now + self.spec.timeout
-        self.due_at = due_at = now + self._timeout
-        wire.wake_at(due_at)
-        wire.send(self.framing.begin(self._request))
+        self.state, self._sent_at, self._too_old_at = ASKING, now, now + self.spec.timeout
+        self._set_alarm(now + self._timeout)
+        self._wire.send(self.framing.begin(self._request))
 
     def _check_reply(self, unit_id: int, pdu: bytes, at: Instant) -> None:
         request, now = self._request, at.monotonic

@@ -229,8 +229,8 @@ class Rig:
         # Nothing polls here, so values stay fresh unless the test asks for ageing.
         if not ageing:
             self.plant._expire_meters = lambda _: None
-        expire = self.plant.expire if ageing else lambda _: math.inf
-        self.budget = Budget(expire, lambda: self.plant.times_stale)
+            self.plant.expire = lambda _: math.inf
+        self.budget = Budget(self.plant.expire, lambda: self.plant.times_stale)
         self.settings = OpcUaSettings(Endpoint(host, free_port()), secure=secure, **settings)
         self.port = self.settings.listen.port
         self.url = f"opc.tcp://127.0.0.1:{self.port}"

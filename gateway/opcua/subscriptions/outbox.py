@@ -34,10 +34,11 @@ class Outbox(Generic[ItemT]):
         room = max(room, 0)  # So that one is always taken.
         most = min(most, room // _SHORTEST_NOTIFICATION + 1)
         ready, earlier = self.ready, self.earlier
-        if not earlier and len(ready) <= most and sum(map(len, ready.values())) <= room:
-            self.ready = {}
-            return list(ready.values())
         if not earlier:
+            # Mostly all of them fit, and then none needs a step of its own.
+            if len(ready) <= most and sum(map(len, ready.values())) <= room:
+                self.ready = {}
+                return list(ready.values())
             count = _how_many_fit(list(islice(ready.values(), most)), room)
             return list(map(ready.pop, list(islice(ready, count))))
         taken: list[bytes] = []
