@@ -62,9 +62,12 @@ class Queries:
         self, name: str, kind: SpanKind, start: float, end: float
     ) -> Iterable[Span | BalanceSpan]:
         """As `Reader.each_span`. A balance has no batches."""
-        if name not in self._memberships:
-            return self._of_meter(name, kind, start, end)
-        return [] if kind is SpanKind.BATCH else self._of_balance(name, kind, start, end)
+        if name in self._memberships:
+            return [] if kind is SpanKind.BATCH else self._of_balance(name, kind, start, end)
+        spans = self._of_meter(name, kind, start, end)
+        if (left_at := self._left_at(name)) is None:
+            return spans
+        return (span if span.closed else span._replace(end=left_at, closed=True) for span in spans)
 
     def gaps(self, meter: str, start: float, end: float) -> Iterable[Gap]:
         account = self._account_of(meter)
@@ -97,9 +100,12 @@ class Queries:
         own = [("", correction) for correction in corrections]
         lines = [day_line(day, gaps, own, self._calendar) for day in days]
         months = self._in_month(name, SpanKind.MONTH, month)
-        account = self._account_of(name) if name in self._gone else None
-        left_at = account.counted_to if account else None
-        return statement(name, "", lines, months, self._calendar, left_at)
+        return statement(name, "", lines, months, self._calendar, self._left_at(name))
+
+    def _left_at(self, meter: str) -> float | None:
+        """When it left the file. Nothing would ever close the periods that were open then."""
+        account = self._account_of(meter) if meter in self._gone else None
+        return account.counted_to if account else None
 
     def _balance_statement(self, name: str, month: date) -> Statement | None:
         membership = self._memberships[name]

@@ -109,6 +109,9 @@ async def test_a_meter_that_left_the_file_does_not_keep_its_month_open(config):
     assert total["remark"] == "Counted until 2026-02-02 13:00, when it left the configuration."
     assert "Not final" not in run("report", config, "--month", "2026-02", "--html")
     assert "until" not in run("report", config, "--month", "2026-01")
+    for section in ("hours", "days", "months", "batches"):
+        last = rows(config, "--show", section, "--month", "2026-02", "--meter", "C")[-1]
+        assert (last["state"], last["end"]) == ("closed", "2026-02-02 13:00:00")
 
 
 def test_a_ticket_is_listed_with_its_label_and_operator(config):

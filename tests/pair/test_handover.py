@@ -5,7 +5,7 @@ import pytest
 from gateway.core.reasons import Reason
 from gateway.core.totals.stops import Pause
 from gateway.store.encoding import StoredAccount
-from tests.support.lines import DESIGN, Line
+from tests.support.lines import DESIGN, POINTS, Line
 
 WATER, LIMIT = "density: 1000 kg/m3", "max_flow: 50 m3/h"
 KINDS = {
@@ -28,16 +28,22 @@ def run(line, first, last, **instead):
             line.wait(1)
 
 
-def handed_over(folder, settings, *, after=2, clock_ahead=-40.0, **last_poll):
+def handed_over(
+    folder, settings, *, after=2, clock_ahead=-40.0, points=POINTS, counter=None, **last_poll
+):
     """The old line was last read in second 29, and the new one is about to be."""
-    old = Line(folder, *settings)
-    run(old, 0, 29)
+    old, each_poll = (
+        Line(folder, *settings, points=points),
+        {"FT_total": counter} if counter else {},
+    )
+    run(old, 0, 29, **each_poll)
     old.wait(1)
-    run(old, 29, 30, **last_poll)
+    run(old, 29, 30, **each_poll | last_poll)
     old.ledger.hand_over("Handed over.")
     new = Line(
         folder,
         *settings,
+        points=points,
         account=StoredAccount.of(old.ledger.account).account(),
         pause=Pause("Handed over.", clock_ahead, is_handover=True),
         start=old.now.utc + after - 1 + clock_ahead,
@@ -79,3 +85,19 @@ def test_a_counter_that_jumps_at_the_handover_is_not_believed(tmp_path):
     line = handed_over(tmp_path, KINDS["counter"][0])
     run(line, 31, 32, FT_total=900.0)
     assert line.totals.mass == pytest.approx(290)
+
+
+@pytest.mark.parametrize(("short_of_its_end", "is_a_gap"), [(0.015, False), (0.15, True)])
+def test_a_small_counter_may_roll_over_at_the_handover_but_a_reset_is_no_flow(
+    tmp_path, short_of_its_end, is_a_gap
+):
+    points = POINTS.replace("type: uint32, unit: L", "type: uint16, unit: L")
+    last = 65.536 - short_of_its_end
+
+    def before(seconds):
+        return last - (29 - seconds) / 100
+
+    line = handed_over(tmp_path, KINDS["counter"][0], points=points, counter=before)
+    run(line, 31, 61, FT_total=lambda seconds: 0.005 + (seconds - 1) / 100)
+    assert bool(line.gaps) == is_a_gap
+    assert line.totals.mass == pytest.approx(585 if is_a_gap else 600)

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from struct import Struct
 
 from gateway.core.reasons import Reason
 from gateway.core.text import blanked
@@ -28,6 +29,8 @@ _LONGEST_WAIT = 86_400.0
 _MOST_CLOSED_TIMES = 8
 _MOST_WAITING_PERIODS = 200
 _BATCHES_REMEMBERED = 50
+# Packed, they take an eighth of the memory.
+_RECENT_BATCH = Struct("dd")
 _MOST_CAUSES = 3
 _MOMENT = 0.001
 _HALF_A_MONTH = 14 * 86_400.0
@@ -60,7 +63,7 @@ class OpenSpans:
         self._calendar = calendar
         self._record = record
         self._seconds_behind: dict[SpanKind, float] = defaultdict(float)
-        self._recent_batches: tuple[tuple[float, float], ...] = ()
+        self._recent_batches = b""
         """The start and the Good mass of each, for a doubt that arises after it has closed."""
         self._set(periods)
 
@@ -167,7 +170,8 @@ class OpenSpans:
         closed = closed._replace(label=label, operator=blanked(operator))
         self._record(closed)
         good = closed.amounts.mass - closed.amounts.uncertain_mass
-        self._recent_batches = (*self._recent_batches[-_BATCHES_REMEMBERED:], (closed.start, good))
+        earlier = self._recent_batches[-_BATCHES_REMEMBERED * _RECENT_BATCH.size :]
+        self._recent_batches = earlier + _RECENT_BATCH.pack(closed.start, good)
         self._blamed = None
         self.batch = batch._replace(
             start=utc,
@@ -236,8 +240,9 @@ class OpenSpans:
         self.totals = self.totals.plus(increment)
 
     def _doubt_batches(self, mass: float, since: float) -> Iterable[Adjustment]:
-        for start, good in reversed(self._recent_batches):
-            takes_the_rest = start <= since or start == self._recent_batches[0][0]
+        batches = [*_RECENT_BATCH.iter_unpack(self._recent_batches)]
+        for start, good in reversed(batches):
+            takes_the_rest = start <= since or start == batches[0][0]
             part = mass if takes_the_rest else min(mass, good)
             if part > 0:
                 yield Adjustment(SpanKind.BATCH, start, start, Totals(uncertain_mass=part))

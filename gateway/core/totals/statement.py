@@ -52,10 +52,12 @@ def day_line(
         return _line(date, day, "")
     remarks = [for_others(day.remark)]
     if day.doubt:
-        causes = {
-            g.cause: None for g in gaps if g.start < day.end and (g.end or day.end) > day.start
-        }
-        remarks += [*causes][:_MOST_CAUSES]
+        own = [gap for gap in gaps if gap.start < day.end and (gap.end or day.end) > day.start]
+        remarks += [*dict.fromkeys(gap.cause for gap in own)][:_MOST_CAUSES]
+        # Or else someone might add the missed mass a second time, by hand.
+        if recovered := sum(bool(gap.recovered_mass) for gap in own):
+            which = "the gap" if len(own) == 1 else f"{recovered} of the {len(own)} gaps"
+            remarks.append(f"The corrected mass includes what was recovered for {which}.")
     if isinstance(day, Span) and day.adjustment.mass:
         remarks.append(f"{day.adjustment.mass:.1f} kg were recovered after it had closed.")
     for meter, (mass, at, who, reason, moment) in corrections:
@@ -78,7 +80,7 @@ def statement(
 ) -> Statement:
     """The total adds the columns up. `months` has several parts only if `periods` was changed.
 
-    `left_at` is for a meter that has left the file. Nothing would ever close its last periods.
+    `left_at` is for a meter that has left the file.
     """
     doubt = next((month.doubt for month in months if month.doubt), "")
     remarks = [for_others(doubt)]

@@ -9,6 +9,7 @@ from gateway.core.steps import BodyExpansion, Cutoff, MeterFactor
 from gateway.core.totals.comparison import Verdict
 from gateway.core.totals.ledger import Ledger
 from gateway.core.totals.spans import SpanKind
+from gateway.core.totals.statement import day_line
 from tests.support.flowmeter import FLOAT32, UINT16_LITRES, UINT32_LITRES, Flowmeter
 from tests.support.metering import COUNTER, DAY, FLOW, HOUR, PRESSURE, TEMP, wired
 
@@ -46,6 +47,23 @@ def test_a_gap_is_recovered_as_uncertain_once_later_readings_bear_it_out():
     )
     assert totals.unmeasured_time == pytest.approx(100)
     assert (hour.temperature, hour.density) == pytest.approx((20, 1000))
+
+
+def test_the_monthly_report_says_that_a_gap_was_recovered():
+    meter = proven()
+
+    def remark():
+        day = meter.skid.current(SpanKind.DAY)
+        return day_line(day, meter.skid.gaps, [], meter.skid.plant.calendar).remark
+
+    meter.go_silent(99)
+    meter.run(5)
+    assert "recovered" not in remark()
+    meter.run(10)
+    assert remark().endswith("The corrected mass includes what was recovered for the gap.")
+    meter.go_silent(99)
+    meter.run(5)
+    assert remark().endswith("recovered for 1 of the 2 gaps.")
 
 
 def test_recovered_volume_counts_in_the_means():
