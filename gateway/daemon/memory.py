@@ -7,6 +7,8 @@ import platform
 import sys
 import time
 
+import numpy as np
+
 _LOOKED_AT_EVERY = 3.0
 # Objects are searched for garbage when there are this many times as many as after the last search.
 _GROWTH = 1.01
@@ -14,6 +16,9 @@ _SHARE_OF_CPU = 0.003
 _LITTLE_GARBAGE = 500
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _LARGE_BLOCK = 2**20
+# For each size below this many bytes, numpy keeps so many freed arrays for reuse. See its alloc.c.
+_SMALL_ARRAY, _SPARE_ARRAYS = 1024, 7
+_SPARE_ARRAYS_DROPPED_EVERY = 60.0
 
 # Other C libraries give memory back by themselves.
 _glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
@@ -37,6 +42,7 @@ def settle_after_start() -> None:
 async def keep_freeing_memory() -> None:
     async with asyncio.TaskGroup() as group:
         group.create_task(_keep_collecting_garbage())
+        group.create_task(_keep_dropping_spare_arrays())
         while _glibc:
             began = time.thread_time()
             # A long read of the history leaves megabytes free in the middle of the heap.
@@ -61,6 +67,16 @@ async def _keep_collecting_garbage() -> None:
         level = max(sys.getallocatedblocks(), before if was_in_vain else 0)
         while sys.getallocatedblocks() < level * _GROWTH or time.monotonic() < rested_at:
             await asyncio.sleep(_LOOKED_AT_EVERY)
+
+
+async def _keep_dropping_spare_arrays() -> None:
+    """The history makes arrays of every size, so numpy would gather 4 MiB of them over hours."""
+    while True:
+        await asyncio.sleep(_SPARE_ARRAYS_DROPPED_EVERY)
+        for size in range(1, _SMALL_ARRAY):
+            for _ in range(_SPARE_ARRAYS):
+                # This takes a spare one, and makes it too large to be kept.
+                np.empty(size, np.uint8).resize(_SMALL_ARRAY, refcheck=False)
 
 
 def _rest_after(began: float) -> float:

@@ -50,6 +50,29 @@ asyncio.run(main())
     assert printed_by(code)
 
 
+def test_small_arrays_of_every_size_are_not_kept_for_good():
+    code = """
+import numpy as np
+
+async def main():
+    memory._LOOKED_AT_EVERY = memory._SPARE_ARRAYS_DROPPED_EVERY = 0.01
+    memory._SHARE_OF_CPU = 1
+    memory._glibc.malloc_trim(0)
+    before = heap()
+    for size in range(1, 1024):
+        [np.ones(size, bool) for _ in range(10)]
+    assert heap() - before > 3
+    freeing = asyncio.create_task(memory.keep_freeing_memory())
+    async with asyncio.timeout(30):
+        while heap() - before > 1:
+            await asyncio.sleep(0.01)
+    print(1)
+
+asyncio.run(main())
+"""
+    assert printed_by(code)
+
+
 def test_a_client_that_stayed_for_long_is_freed_when_others_come():
     code = """
 class Session:

@@ -16,6 +16,7 @@ from gateway.history.segment import files_in
 from gateway.history.settings import HistorySettings
 from tests.support.history import START, gaps_in, numbers_in, recording
 from tests.support.metering import MIDNIGHT
+from tests.support.waiting import until
 
 # A file for each two minutes.
 AN_HOUR = HistorySettings(keep=3600)
@@ -153,3 +154,20 @@ async def test_a_hung_disk_does_not_hold_up_the_stop(tmp_path, monkeypatch, capl
         skid.run(5)
     answers.set()
     assert "may be lost" in caplog.text
+
+
+async def test_writing_rests_only_when_it_is_not_behind_and_a_stop_hurries_it(
+    tmp_path, monkeypatch, caplog
+):
+    # So slow that one rest would outlast the test.
+    monkeypatch.setattr("gateway.history.historian._BYTES_PACKED_IN_A_SECOND", 1)
+    async with recording(tmp_path) as skid:
+        skid.run(120, flow=10)
+        writing = asyncio.create_task(skid.history.write())
+        await until(lambda: len(skid.history._unwritten) == 1)
+        before_the_stop = numbers_in(await skid.values())
+        assert not writing.done()
+    async with recording(tmp_path, start=MIDNIGHT + 200) as skid:
+        assert numbers_in(await skid.values())[: len(before_the_stop)] == before_the_stop
+    assert before_the_stop[-1] == (120, 10)
+    assert "may be lost" not in caplog.text
