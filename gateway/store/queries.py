@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from datetime import date
-from functools import cache
+from functools import cache, lru_cache
 
 from gateway.core.balance import BalanceSpec, formula
 from gateway.core.errors import InputError
@@ -20,6 +20,7 @@ from gateway.store.reader import ROWS_IN_PAGE, Reader
 
 _DAY = 86_400.0
 _SMALLEST_PAGE = 50
+_MONTHS_AT_HAND = 1000
 
 
 class Queries:
@@ -39,7 +40,7 @@ class Queries:
         self._account_of = account_of
         self._memberships = memberships
         self._calendar = calendar
-        self._in_months: dict[tuple[str, SpanKind, date], list[Span]] = {}
+        self._in_month = lru_cache(_MONTHS_AT_HAND)(self._read_month)
 
     @classmethod
     def of_site(
@@ -83,7 +84,14 @@ class Queries:
         return sorted(found, key=lambda period: period.end, reverse=True)
 
     def statements(self, names: Iterable[str], month: date) -> list[Statement]:
-        if found := [*filter(None, (self.statement(name, month) for name in names))]:
+        made: dict[str, Statement | None] = dict.fromkeys(names)
+        balances = [name for name in made if name in self._memberships]
+        # A balance is made right after its members, so that their periods are read only once.
+        order = [each for name in balances for each in (*self._memberships[name].all_members, name)]
+        for name in dict.fromkeys([*order, *made]):
+            if name in made:
+                made[name] = self.statement(name, month)
+        if found := [*filter(None, made.values())]:
             return found
         raise InputError(
             f"Nothing was counted in {month:%Y-%m}. To list the months, use `rhogate report` with "
@@ -134,14 +142,11 @@ class Queries:
         gaps = [*self.gaps(meter, *times)] if any(day.doubt for day in days) else []
         return gaps, self._reader.corrections(meter, *times)
 
-    def _in_month(self, meter: str, kind: SpanKind, month: date) -> list[Span]:
-        """They are read only once, for the meter and for its balances."""
-        if (key := (meter, kind, month)) not in self._in_months:
-            start, end = map(self._calendar.start_of, (month, month_after(month)))
-            # `day_starts` may have been another in that month.
-            near = self._of_meter(meter, kind, start - _DAY, end)
-            self._in_months[key] = [span for span in near if start <= span.middle < end]
-        return self._in_months[key]
+    def _read_month(self, meter: str, kind: SpanKind, month: date) -> list[Span]:
+        start, end = map(self._calendar.start_of, (month, month_after(month)))
+        # `day_starts` may have been another in that month.
+        near = self._of_meter(meter, kind, start - _DAY, end)
+        return [span for span in near if start <= span.middle < end]
 
     def _summed(self, name: str, kind: SpanKind, month: date) -> list[BalanceSpan]:
         membership = self._memberships[name]
