@@ -59,7 +59,7 @@ async def show(
 async def _show_points(session: Session, bus: DcsBusSpec, namespaces: Namespaces) -> None:
     (listed,) = await session.read([NAMESPACES])
     signals = {point.name: point.signal for device in bus.devices for point in device.points}
-    for sample in await Scanner(bus, namespaces, listed, {}).read_once(session, Instant.now()):
+    for sample in await Scanner(bus, namespaces, listed, {}, {}).read_once(session, Instant.now()):
         value, unit = sample.value, signals[sample.point].unit
         if value.number is not None:
             number = unit.from_base(value.number)

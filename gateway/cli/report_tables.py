@@ -7,6 +7,7 @@ from datetime import date
 from gateway.cli.report_minutes import minutes_table
 from gateway.cli.report_times import Times
 from gateway.common.span_table import SPAN_COLUMNS, local_time, span_rows, utc_offset
+from gateway.config.kept import meters_counted
 from gateway.config.problems import suggest
 from gateway.config.site import Site
 from gateway.core.errors import InputError
@@ -39,8 +40,8 @@ class Report:
         self._site, self._times = site, times
         self._calendar = calendar = site.calendar
         self._range = times.start, times.end
-        in_file, balances = [spec.name for spec in site.meters], [b.name for b in site.balances]
-        self._queries = Queries.of_site(reader, found, calendar, in_file, site.balances)
+        counted, balances = meters_counted(site), [b.name for b in site.balances]
+        self._queries = Queries.of_site(reader, found, calendar, counted, site.balances)
         known = [*sorted(found.stored.keys() - balances), *balances]
         self._chosen = [*dict.fromkeys(unicodedata.normalize("NFC", name) for name in meters)]
         for name in self._chosen:

@@ -48,6 +48,12 @@ def has_run(path: Path, state_dir: Path) -> bool:
         return False
 
 
+def meters_counted(site: Site) -> set[str]:
+    """Also those that have been taken out of the file since the last start or reload."""
+    ran = None if has_run(site.path, site.state_dir) else _load_kept(site.path, site.state_dir)
+    return {spec.name for spec in (*site.meters, *(ran.meters if ran else ()))}
+
+
 def _load_kept(path: Path, state_dir: Path) -> Site | None:
     try:
         site = load_site(path, KeptFiles(_kept_files(path, state_dir)))

@@ -150,7 +150,9 @@ class Conditions:
             # It shows a liquid, whatever the pressure says.
             self.density, self.method, self.gas = given, DensityMethod.MEASURED, ""
             if deviation and abs(deviation.number or 0.0) > spec.model_agrees_within:
-                self.density = given.worsened(Reason.DENSITY_DEVIATES, _DEVIATES)
+                # This outweighs any other doubt, since it also bears on a measured mass flow.
+                detail = f"{_DEVIATES} {given.detail}".rstrip()
+                self.density = Value(given.number, given.at, Reason.DENSITY_DEVIATES, detail)
 
     def _fall_back(self, failure: Value, modelled: Value | None) -> None:
         if modelled and modelled.number is not None and failure.reason is not Reason.WAITING:

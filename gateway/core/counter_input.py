@@ -36,10 +36,19 @@ class CounterInput(Input):
         super().__init__(spec, devices, now)
 
     def follow(self, meter: MeterSpec) -> None:
-        """Call this after `configure`. Other counters need a new input."""
-        for point, spec in meter.counters.items():
-            odometer = self.odometers.setdefault(point, Odometer(point, spec))
+        """Call this after `configure`. A counter that is unchanged goes on where it stands."""
+        kept = {p: o for p, o in self.odometers.items() if o.spec == meter.counters.get(p)}
+        self.odometers = {p: kept.get(p) or Odometer(p, c) for p, c in meter.counters.items()}
+        self._links = {o: link for o, link in self._links.items() if o in kept.values()}
+        self.lead = self.lead if self.lead in kept.values() else None
+        for point, odometer in self.odometers.items():
             odometer.configure(meter.max_flow, self.spec.stale_after_of(point))
+
+    def start_anew(self, now: Instant) -> None:
+        """After maintenance, in which the counters may have been set, or fed a test signal."""
+        for odometer in self.odometers.values():
+            odometer.start_anew(now.monotonic)
+        self.configure(self.spec, self._devices, now, changed_points=self.odometers)
 
     def accept(self, point: str, sample: Value) -> None:
         odometer = self.odometers[point]

@@ -1,7 +1,7 @@
 """One input of a meter: its best fresh sample, or else what stands in for one."""
 
 import math
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import replace
 from operator import attrgetter
 
@@ -42,7 +42,7 @@ class Input:
         self.value = Value(None, now, Reason.WAITING)
         self._apart_since: float | None = None
         self._dispute, self._disputed_at = "", -math.inf
-        self._frozen: dict[str, float | None] = {}
+        self._frozen: dict[str, float] = {}
         """By point of a list, the reading at which it was found frozen."""
         self.times_stale = 0
         self.configure(spec, devices, now)
@@ -60,7 +60,6 @@ class Input:
             self._last_usable = self._failed_at = None
         self.spec, self._devices, self._gas_below = spec, devices, spec.gas_below
         self.point = self.trouble = ""
-        self._frozen.clear()
         self._only_point = spec.points[0] if len(spec.points) == 1 else ""
         self._samples = {
             point: kept.get(point)
@@ -83,10 +82,9 @@ class Input:
                 self._check_frozen(point, sample)
             self._judge(sample.at)
 
-    def note_frozen(self) -> None:
-        """The point in use is Uncertain from its next reading on, until that changes."""
-        if self.point:
-            self._frozen[self.point] = self.value.number
+    def note_frozen(self, readings: Iterable[tuple[str, float]]) -> None:
+        """These points of a list are Uncertain from their next reading on, until that changes."""
+        self._frozen = dict(readings)
 
     def _check_frozen(self, point: str, sample: Value) -> None:
         if sample.number == self._frozen[point]:

@@ -112,10 +112,14 @@ class Meter(Watched):
         """Take new settings. An input that reads the same point keeps its last sample."""
         before, self.spec = self.spec, spec
         self._backups = watches(spec, self._backups, before)
-        # A counter's input keeps rates, which are no use under other settings.
-        was_counter = before.primary is Primary.COUNTER
-        if spec.primary is not before.primary or (was_counter and spec.counters != before.counters):
+        if spec.primary is not before.primary:
             self.inputs.pop(Role.FLOW, None)
+        elif spec.primary is Primary.COUNTER:
+            # A counter's input keeps rates, which are no use under other settings.
+            changed = (
+                p for p, counter in spec.counters.items() if counter != before.counters.get(p)
+            )
+            changed_points = {*changed_points, *changed}
         self.inputs = {
             role: self.inputs.get(role) or _new_input(spec, role, devices, now)
             for role in spec.inputs
@@ -136,14 +140,18 @@ class Meter(Watched):
             self.uncertainty.configure(spec, spec.accuracy, self.inputs)
         if self.ledger:
             self.ledger.configure(spec)
+            flow.note_frozen(self.ledger.frozen)
         self.update(now)
 
     def count_in(self, ledger: Ledger, now: Instant) -> None:
         self.ledger = ledger
         ledger.configure(self.spec)
+        self._flow.note_frozen(ledger.frozen)
         self.set_maintenance(ledger.in_maintenance, now)
 
     def set_maintenance(self, on: bool, now: Instant) -> None:
+        if self._only_counter and self.in_maintenance and not on:
+            self._only_counter.start_anew(now)
         self.in_maintenance = on
         if self.ledger:
             self.ledger.set_maintenance(on, now)
@@ -253,8 +261,7 @@ class Meter(Watched):
                 ledger.read_counter(self._counter)
         if not (doubt := ledger.doubt):
             return flow
-        if Role.FLOW in self._backups and reading.number == ledger.frozen_at:
-            self._flow.note_frozen()
+        self._flow.note_frozen(ledger.frozen)
         return flow.worsened(doubt.reason, doubt.detail)
 
     def _change_state(self, now: Instant) -> None:

@@ -26,6 +26,7 @@ _SHORTEST_WINDOW = 3.0
 _MISSED_STEPS = 3
 # A counter that has not moved yet shows no flow once that must be below this share of max_flow.
 _NEXT_TO_NOTHING = 0.01
+_NOT_UPDATED = "The counter has not been updated since the maintenance. Wait for its next update."
 
 
 def is_lasting(readings: int, seconds: float) -> bool:
@@ -38,10 +39,10 @@ class Odometer:
 
     __slots__ = (
         "_began", "_falls", "_forgot_at", "_held", "_held_at", "_in_doubt", "_is_known", "_jumping",
-        "_jumps", "_last_step", "_least_step", "_moves", "_period", "_read_at", "_top_speed",
-        "_unknown", "accepted_at", "direction", "first_reading", "has_moved", "least_spacing",
-        "moved_at", "position", "rate", "reading", "readings", "series", "spacing", "spec",
-        "stale_after", "stood", "stood_in_doubt",
+        "_jumps", "_last_step", "_least_step", "_moves", "_old_until", "_period", "_read_at",
+        "_top_speed", "_unknown", "accepted_at", "direction", "first_reading", "has_moved",
+        "least_spacing", "moved_at", "position", "rate", "reading", "readings", "series", "spacing",
+        "spec", "stale_after", "stood", "stood_in_doubt",
     )  # fmt: skip
 
     def __init__(self, point: str, spec: CounterSpec) -> None:
@@ -60,6 +61,7 @@ class Odometer:
         """For how much of that time its readings were Uncertain."""
         self.has_moved = self._is_known = False
         self.accepted_at = self._read_at = self.moved_at = self._began = self._forgot_at = -math.inf
+        self._old_until = -math.inf
         self._held = self._held_at = self._last_step = self._top_speed = self.stale_after = 0.0
         self.direction, self._period = 1.0, 0.0
         self._moves: deque[tuple[float, float]] = deque()
@@ -105,6 +107,11 @@ class Odometer:
         self._is_known, self._forgot_at = False, now
         self._moves.clear()
 
+    def start_anew(self, now: float) -> None:
+        """End the series. If it was moving, its next update may still hold volume from before."""
+        self._old_until = self.moved_at + self.least_spacing + self._period if self.rate else now
+        self._read_at, self.rate = -math.inf, 0.0
+
     def read(self, sample: Value) -> Value | None:
         """Return the rate, in m³/h. None for a wild reading, which is passed over once."""
         if sample.number is None:
@@ -113,6 +120,9 @@ class Odometer:
         seconds, self._read_at = now - self._read_at, now
         self._period = seconds
         if seconds > self.stale_after:
+            if now < self._old_until < math.inf and reading == self.reading:
+                self._read_at = -math.inf
+                return Value(None, sample.at, Reason.WAITING, _NOT_UPDATED)
             self._begin_series(reading, now, None)
         elif not self._follow(reading, now, seconds):
             return None

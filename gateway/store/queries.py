@@ -72,7 +72,8 @@ class Queries:
 
     def gaps(self, meter: str, start: float, end: float) -> Iterable[Gap]:
         account = self._account_of(meter)
-        return self._reader.each_gap(meter, account, start, end) if account else []
+        gaps = self._reader.each_gap(meter, account, start, end) if account else []
+        return (gap if gap.end else gap._replace(end=self._left_at(meter)) for gap in gaps)
 
     def recent(self, balance: str, kinds: Sequence[SpanKind], limit: int) -> list[BalanceSpan]:
         """Closed periods, newest first, up to `limit` of each kind."""

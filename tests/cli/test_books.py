@@ -8,6 +8,8 @@ import pytest
 from click.testing import CliRunner
 
 from gateway.cli.main import main
+from gateway.config.kept import KEPT_NAME, kept_content
+from gateway.config.site import load_site
 from tests.store.folders import contents
 from tests.support.a_month import ANNA, HOSTILE, count_a_month
 from tests.support.metering import audit_log, be_patient_with_the_disk, utc
@@ -112,6 +114,15 @@ async def test_a_meter_that_left_the_file_does_not_keep_its_month_open(config):
     for section in ("hours", "days", "months", "batches"):
         last = rows(config, "--show", section, "--month", "2026-02", "--meter", "C")[-1]
         assert (last["state"], last["end"]) == ("closed", "2026-02-02 13:00:00")
+    last = rows(config, "--show", "gaps", "--month", "2026-02", "--meter", "C")[-1]
+    assert last["end"] == "2026-02-02 13:00:00"
+
+
+def test_a_meter_is_not_closed_before_the_gateway_has_run_without_it(config):
+    (config.with_name("state") / KEPT_NAME).write_bytes(kept_content(load_site(config)))
+    config.write_text(re.sub(r"  C:\n(    .*\n)+|, C(?=])", "", config.read_text()))
+    for section in (("--show", "days"), ()):
+        assert rows(config, "--month", "2026-02", "--meter", "C", *section)[-1]["state"] == "open"
 
 
 def test_a_ticket_is_listed_with_its_label_and_operator(config):

@@ -7,6 +7,7 @@ from gateway.core.reasons import Health, Reason
 from gateway.core.totals.records import AuditEntry
 from gateway.core.totals.spans import SpanKind
 from gateway.core.values import Instant, Value
+from gateway.store.encoding import StoredAccount
 from tests.support.lines import DESIGN, POINTS, Line
 from tests.support.sites import edited
 
@@ -252,3 +253,56 @@ def test_a_frozen_flow_gives_way_to_its_backup_until_it_moves(tmp_path):
     assert line.quality is Reason.FLOW_FROZEN
     line.run(2, FT_flow=live, FB_flow=live)
     assert (line.quality, line.meter.health) == (Reason.GOOD, Health.NORMAL)
+
+
+def wavering(seconds):
+    return 35.6 + seconds % 2 / 100
+
+
+@pytest.mark.parametrize("how", ["reload", "restart"])
+def test_a_frozen_flow_stays_out_of_use_after_a(tmp_path, how):
+    settings = *TWO_FLOWS, "frozen_after: 20 s"
+    line = Line(tmp_path, *settings)
+    line.run(30, FT_flow=36, FB_flow=wavering)
+    if how == "reload":
+        line.configure((*settings, "description: New"))
+    else:
+        account = StoredAccount.of(line.ledger.account).account()
+        line = Line(tmp_path, *settings, account=account, start=line.now.utc + 5)
+    line.run(2, FT_flow=36, FB_flow=wavering)
+    assert (line.quality, line.meter.mass_flow.number < 35_700) == (Reason.GOOD, True)
+    line.configure((*TWO_FLOWS, "frozen_after: never"))
+    line.run(1, FT_flow=36, FB_flow=wavering)
+    assert (line.quality, line.meter.mass_flow.number) == (Reason.GOOD, 36_000)
+
+
+def test_a_frozen_flow_is_found_though_its_backup_steps_in_now_and_then(tmp_path):
+    line = Line(tmp_path, *TWO_FLOWS, "frozen_after: 20 s")
+    for _ in range(6):
+        line.run(7, FT_flow=36, FB_flow=wavering)
+        line.run(1, FT_flow=BROKEN, FB_flow=wavering)
+    line.run(1, FT_flow=36, FB_flow=wavering)
+    assert line.meter.mass_flow.number < 35_700
+    assert line.totals.uncertain_mass == pytest.approx(210, abs=20)
+
+
+def test_the_time_on_a_backup_does_not_count_as_frozen(tmp_path):
+    line = Line(tmp_path, *TWO_FLOWS, "frozen_after: 20 s")
+    for seconds, first in ((5, 36), (100, BROKEN), (5, 36)):
+        line.run(seconds, FT_flow=first, FB_flow=wavering)
+    assert (line.quality, line.meter.mass_flow.number) == (Reason.GOOD, 36_000)
+
+
+def test_taking_a_stuck_counter_out_of_the_list_adds_what_its_backup_counted(tmp_path):
+    others = "max_flow: 50 m3/h", WATER
+    line = Line(tmp_path, "volume_counter: [FT.total, FB.total]", *others)
+
+    def backup(seconds):
+        return 70 + seconds / 100
+
+    line.run(60, FT_total=lambda seconds: 5 + seconds / 100, FB_total=backup)
+    line.run(300, FT_total=5.6, FB_total=backup)
+    line.configure(("volume_counter: FB.total", *others))
+    line.run(60, FB_total=backup)
+    assert line.totals.mass == pytest.approx(4190)
+    assert line.totals.uncertain_mass >= 3000

@@ -91,6 +91,14 @@ def test_a_coriolis_meter_is_uncertain_while_its_density_shows_bubbles(tmp_path)
     assert line.quality is Reason.GOOD
 
 
+def test_bubbles_make_a_coriolis_meter_uncertain_though_its_density_is_in_doubt_too(tmp_path):
+    line = Line(tmp_path, *CORIOLIS, *AMMONIA, "density: [FT.rho, FB.rho]")
+    line.run(10, FT_mass=20_000, FT_rho=450, FB_rho=470, TT_t=20)
+    assert line.quality is Reason.DENSITY_DEVIATES
+    assert "further apart" in line.meter.mass_flow.detail
+    assert line.totals.uncertain_mass == line.totals.mass
+
+
 def test_a_coriolis_meter_starts_with_a_dead_density(tmp_path):
     line = Line(tmp_path, *CORIOLIS, "density: FT.rho")
     line.run(11, FT_mass=36_000, FT_rho=BROKEN)

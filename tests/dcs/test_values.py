@@ -142,6 +142,28 @@ async def test_a_node_that_comes_back_has_its_unit_looked_up_again(dcs, tmp_path
         assert (await reader.next("flow")).reason is Reason.WRONG_UNIT
 
 
+async def test_a_wrong_unit_that_can_no_longer_be_read_stays_wrong(dcs, tmp_path):
+    dcs.temp.unit = engineering_units("°F", "FAH")
+    unreadable = ua.DataValue(None, ua.StatusCode(Codes.BadWaitingForInitialData))
+    async with dcs.serving(), reading(dcs, tmp_path) as reader:
+        await reader.next("temp")
+        dcs.server.set_attribute_value_callback(ua.NodeId("TI101.PV.EU", 2), lambda *_: unreadable)
+        reader.reload(more_points("other: {node: ns=2;s=FI101.PV, unit: m3/h}"))
+        await reader.next("other")
+        assert (await reader.next("temp")).reason is Reason.WRONG_UNIT
+        assert not reader.numbers("temp")
+
+
+async def test_a_unit_that_a_node_is_given_later_is_checked(dcs, tmp_path, monkeypatch):
+    monkeypatch.setattr("gateway.opcua.source.scan._LOOKED_AGAIN_EVERY", 0)
+    monkeypatch.setattr("gateway.opcua.source.scan._LOOKED_AGAIN_AT_ONCE", 1)
+    async with dcs.serving(), reading(dcs, tmp_path) as reader:
+        assert (await reader.next("flow")).reason is Reason.GOOD
+        node = dcs.server.get_node("ns=2;s=FI101.PV")
+        await node.add_property("ns=2;s=EU", "0:EngineeringUnits", engineering_units("L/h"))
+        await until(lambda: reader.mass_flow.reason is Reason.WRONG_UNIT)
+
+
 async def test_a_total_that_passes_its_stated_rollover_is_bad(dcs, tmp_path):
     total = dcs.tags[UNIT_1, "FQ"] = Tag(999.0)
     points = more_points("total: {node: ns=2;s=FQ, type: float64, unit: m3, rolls_over_at: 1000}")

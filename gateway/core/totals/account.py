@@ -13,6 +13,9 @@ NO_TEMPERATURE = -10_000.0
 # For a clock that is wrong at a restore. A ticket's number has 32 bits.
 _FEWEST_SKIPPED, _OLDEST_COPY = 10_000, 3650 * 86_400
 
+FrozenPoints = tuple[tuple[str, float], ...]
+"""The flow's points that are found frozen, each with its reading."""
+
 
 class LastReading(NamedTuple):
     """What is known of the time before a restart. A density of 0 means that there was none."""
@@ -37,8 +40,7 @@ class State(NamedTuple):
     reads: tuple[str, ...] = ()
     restored_mass: float | None = None
     """What MassTotal fell back to, until an operator has confirmed it."""
-    frozen_at: float | None = None
-    """The flow's reading, while it is found frozen."""
+    frozen: FrozenPoints = ()
     mass_set_ahead: float = 0.0
     """What `totals set` added after a restore, and the waiting recovery must not add again."""
     replaced_by: str | None = None

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from gateway.core.reasons import Reason
 from gateway.core.specs import MeterSpec, Role
+from gateway.core.totals.account import FrozenPoints
 from gateway.core.totals.amounts import Totals
 from gateway.core.totals.comparison import TOLERANCE, Comparison, Moment
 from gateway.core.totals.open_spans import OpenSpans
@@ -19,9 +20,19 @@ class Doubt(NamedTuple):
     """The flow may have been wrong from here on. None if that was before a restart."""
 
 
+class _Stillness(NamedTuple):
+    """How long a point had shown one reading when it went out of use, and what was counted."""
+
+    reading: float | None
+    seconds: float
+    """Infinite once it is found frozen."""
+    good_mass: float = 0.0
+
+
 class FlowChecks:
     __slots__ = (
-        "_audit", "_mass_before", "_reading", "_same_since", "_spans", "doubt", "good_mass", "spec",
+        "_audit", "_is_found_frozen", "_mass_before", "_out_of_use", "_point", "_reading",
+        "_same_since", "_spans", "doubt", "good_mass", "spec",
     )  # fmt: skip
 
     def __init__(
@@ -29,23 +40,51 @@ class FlowChecks:
         spec: MeterSpec,
         spans: OpenSpans,
         audit: Callable[[str, str], None],
-        frozen_at: float | None = None,
+        frozen: FrozenPoints = (),
     ) -> None:
-        """`frozen_at` is a reading that was found frozen before a restart."""
-        self.spec, self._spans, self._audit = spec, spans, audit
+        """`frozen` are those that were found before a restart."""
+        self._spans, self._audit = spans, audit
         self.doubt: Doubt | None = None
-        self.good_mass = 0.0
+        self._mass_before = self.good_mass = 0.0
         """What has been counted as Good since the start, as the ledger adds it up."""
-        self._reading = frozen_at
+        self._out_of_use = {point: _Stillness(reading, math.inf) for point, reading in frozen}
+        self._point, self._is_found_frozen = "", False
+        self._reading: float | None = None
         self._same_since: float | None = None
-        self._mass_before = 0.0
+        self.configure(spec, 0.0)
 
     @property
-    def frozen_at(self) -> float | None:
-        frozen = self._same_since is None or (
-            self.doubt and self.doubt.reason is Reason.FLOW_FROZEN
-        )
-        return self._reading if frozen else None
+    def frozen(self) -> FrozenPoints:
+        if not (self._out_of_use or self._is_found_frozen) or self.spec.frozen_after == math.inf:
+            return ()
+        found = {p: s.reading for p, s in self._out_of_use.items() if s.seconds == math.inf}
+        found[self._point] = self._reading if self._is_found_frozen else None
+        return tuple((point, at) for point, at in sorted(found.items()) if at is not None)
+
+    def configure(self, spec: MeterSpec, monotonic: float) -> None:
+        self.spec, points = spec, spec.inputs[Role.FLOW].points
+        if self._point not in points:
+            self.follow(points[0], monotonic)
+        self._out_of_use = {p: still for p, still in self._out_of_use.items() if p in points}
+
+    def follow(self, point: str, monotonic: float) -> None:
+        """Each point has its own timer, which runs only while the point is in use."""
+        if point == self._point:
+            return
+        if self._reading is not None:
+            since = None if self._is_found_frozen else self._same_since
+            self._out_of_use[self._point] = (
+                _Stillness(self._reading, math.inf)
+                if since is None
+                else _Stillness(
+                    self._reading, monotonic - since, self.good_mass - self._mass_before
+                )
+            )
+        self._point = point
+        self._reading, seconds, mass = self._out_of_use.pop(point, _Stillness(None, 0.0))
+        self._is_found_frozen = seconds == math.inf
+        self._same_since = None if self._is_found_frozen else monotonic - seconds
+        self._mass_before = self.good_mass - mass
 
     def moment(self, monotonic: float) -> Moment:
         return Moment(monotonic, self.good_mass)
@@ -57,13 +96,14 @@ class FlowChecks:
             self._reading, self._same_since, self._mass_before = reading, monotonic, self.good_mass
         elif reading is not None and self._is_frozen(monotonic):
             detail = (
-                f"{self._points(Role.FLOW)} has not changed for {self.spec.frozen_after:g} s. "
+                f"{self._point} has not changed for {self.spec.frozen_after:g} s. "
                 "Check the meter. If the flow really is that steady, set frozen_after: never."
             )
             since = (
                 None if self._same_since is None else Moment(self._same_since, self._mass_before)
             )
             self.doubt = Doubt(Reason.FLOW_FROZEN, detail, since)
+        self._is_found_frozen = self.doubt is not None
         if comparison and comparison.disagrees_now:
             detail = (
                 f"{self._points(Role.FLOW)} and the counter {self._points(Role.COUNTER)} differ by "

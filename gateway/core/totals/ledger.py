@@ -28,7 +28,7 @@ from gateway.core.counter_input import CounterInput
 from gateway.core.inputs import Input
 from gateway.core.reasons import Reason
 from gateway.core.specs import MeterSpec, Role
-from gateway.core.totals.account import NO_TEMPERATURE, Account, LastReading, State
+from gateway.core.totals.account import NO_TEMPERATURE, Account, FrozenPoints, LastReading, State
 from gateway.core.totals.amounts import Liquid, Totals
 from gateway.core.totals.calendar import Calendar
 from gateway.core.totals.checks import Doubt, FlowChecks
@@ -94,7 +94,7 @@ class Ledger:
         self._gaps = GapLog(state.gaps, self.records.append)
         self._recovery = Recovery(self._spans, self._gaps, self._audit, state)
         self._outage, self._saw_gas = state.outage, state.saw_gas
-        self._checks = FlowChecks(spec, self._spans, self._audit, state.frozen_at)
+        self._checks = FlowChecks(spec, self._spans, self._audit, state.frozen)
         self._is_disputed = self._is_estimated = False
         self._is_bridging = False
         """`_last` was read by the other member of a pair, and no reading has followed yet."""
@@ -125,8 +125,8 @@ class Ledger:
         return self._checks.doubt
 
     @property
-    def frozen_at(self) -> float | None:
-        return self._checks.frozen_at
+    def frozen(self) -> FrozenPoints:
+        return self._checks.frozen
 
     @property
     def account(self) -> Account:
@@ -136,7 +136,7 @@ class Ledger:
         state: tuple[Any, ...] = (
             spans.batch, spans.periods, self._gaps.recent, self._outage, self._saw_gas,
             self.in_maintenance, counter.state if counter else None, self._spec.reads,
-            recovery.restored_mass, self._checks.frozen_at, recovery.mass_set_ahead, None,
+            recovery.restored_mass, self._checks.frozen, recovery.mass_set_ahead, None,
         )  # fmt: skip
         if state != self._state:
             self._state = State(*state)
@@ -249,8 +249,9 @@ class Ledger:
             counter.read(volume, ahead, self._checks.moment(at))
             self._book_outages(last)
 
-    def follow_flow(self, stale_after: float, *, has_switched: bool) -> None:
-        """Give the limit of the point in use, since those of a list may be on different buses."""
+    def follow_flow(self, point: str, stale_after: float, *, has_switched: bool) -> None:
+        """Give the point in use and its limit, since those of a list may be on different buses."""
+        self._checks.follow(point, self._newest)
         if has_switched:
             # A backup takes over when the first point is stale, so its reading comes later.
             self._late_after = self._stale_after + stale_after
@@ -372,7 +373,8 @@ class Ledger:
         return True
 
     def _take_settings(self, spec: MeterSpec) -> None:
-        self._spec = self._checks.spec = spec
+        self._spec = spec
+        self._checks.configure(spec, self._newest)
         self._is_estimated, self.uncertainty = False, None
         self._stale_after = spec.inputs[Role.FLOW].stale_after
         self._late_after = self._stale_after + self._is_bridging * LONGEST_HANDOVER

@@ -54,10 +54,9 @@ def day_line(
     if day.doubt:
         own = [gap for gap in gaps if gap.start < day.end and (gap.end or day.end) > day.start]
         remarks += [*dict.fromkeys(gap.cause for gap in own)][:_MOST_CAUSES]
-        # Or else someone might add the missed mass a second time, by hand.
-        if recovered := sum(bool(gap.recovered_mass) for gap in own):
-            which = "the gap" if len(own) == 1 else f"{recovered} of the {len(own)} gaps"
-            remarks.append(f"The corrected mass includes what was recovered for {which}.")
+        if isinstance(day, Span) and (kg := sum(gap.recovered_mass or 0.0 for gap in own)):
+            which = "gap" if len(own) == 1 else "gaps"
+            remarks.append(f"{kg:.1f} kg were recovered for the {which}. Do not add them again.")
     if isinstance(day, Span) and day.adjustment.mass:
         remarks.append(f"{day.adjustment.mass:.1f} kg were recovered after it had closed.")
     for meter, (mass, at, who, reason, moment) in corrections:

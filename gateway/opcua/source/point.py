@@ -8,7 +8,7 @@ from gateway.core.units import TOTALS, Dimension
 from gateway.core.values import Instant, Value
 from gateway.opcua.source import wire
 from gateway.opcua.source.faults import status_name
-from gateway.opcua.source.specs import NODE_TYPES, NodeSpec
+from gateway.opcua.source.specs import NODE_TYPES, NodeAddress, NodeSpec
 from gateway.opcua.source.statuses import judged
 from gateway.opcua.source.units import stated_units
 
@@ -25,15 +25,18 @@ _FOR_A_TOTAL = {
     Reason.DCS_SUBSTITUTE: Reason.DCS_OUT_OF_SERVICE,
 }
 
+LastUnits = dict[NodeAddress, wire.Reading | None]
+"""What each node's unit last read as. It outlasts a session and a reload."""
+
 
 class PolledNode:
     __slots__ = (
-        "_checked_kind", "_unit_reading", "_wrong_unit", "is_looked_up", "node", "spec",
-        "unit_item",
+        "_checked_kind", "_last_units", "_unit_reading", "_wrong_unit", "is_looked_up", "node",
+        "spec", "unit_item",
     )  # fmt: skip
 
-    def __init__(self, spec: NodeSpec, node: ua.NodeId) -> None:
-        self.spec = spec
+    def __init__(self, spec: NodeSpec, node: ua.NodeId, last_units: LastUnits) -> None:
+        self.spec, self._last_units = spec, last_units
         self.node = node
         self.is_looked_up = False
         """Whether it is known where its unit stands. It must be, before a number is taken."""
@@ -43,15 +46,19 @@ class PolledNode:
         self._checked_kind: int | None = None
         """A Good reading of this type needs no further checks."""
 
+    @property
+    def has_unit(self) -> bool:
+        return bool(self._unit_reading and self._unit_reading[0] < wire.BAD)
+
     def take_unit(self, reading: wire.Reading | None) -> None:
         """None if the node has no unit."""
-        if reading == self._unit_reading:
+        if reading and reading == self._unit_reading:
             return
         self._unit_reading, self._checked_kind = reading, None
         if reading and reading[0] >= wire.BAD:
-            # The property may have moved. Until the unit can be read, the last verdict stands.
-            self.is_looked_up = False
-            return
+            # The property may have moved. Until the unit can be read, the last one stands.
+            self.is_looked_up, reading = False, self._last_units.get(self.spec.node)
+        self._last_units[self.spec.node] = reading
         stated = stated_units(reading) if reading else ()
         self._wrong_unit = next(
             (unit.name for unit in stated if not unit.fits(self.spec.signal)), ""

@@ -27,6 +27,7 @@ from gateway.opcua.source.credentials import Credentials, own_identity
 from gateway.opcua.source.faults import DcsDown, DcsFault
 from gateway.opcua.source.heartbeat import Heartbeat
 from gateway.opcua.source.namespaces import Namespaces, uris_in
+from gateway.opcua.source.point import LastUnits
 from gateway.opcua.source.scan import Outcome, Scanner
 from gateway.opcua.source.session import NAMESPACES, Session
 from gateway.opcua.source.specs import DcsBusSpec, DcsConnection, NodeAddress
@@ -61,6 +62,7 @@ class Poller:
         self._disk = Worker(f"dcs {spec.name}")
         self._identity: Identity | None = None
         self._namespaces: Namespaces | None = None
+        self._last_units: LastUnits = {}
         self._lookup = Lookup(spec.connection.url.endpoint.host)
         self._logs: dict[str, StateLog] = defaultdict(partial(StateLog, log, ""))
         self._was_down = False
@@ -175,7 +177,7 @@ class Poller:
     ) -> Scanner:
         session.set_timeout(self._spec.timeout)
         (listed,) = await session.read([NAMESPACES])
-        scanner = Scanner(self._spec, namespaces, listed, heartbeats)
+        scanner = Scanner(self._spec, namespaces, listed, heartbeats, self._last_units)
         moved = namespaces.moved(uris_in(listed)).items()
         names = ", ".join(f"nsu={printable(uri)} for ns={index}" for index, uri in moved)
         text = f"has renumbered its namespaces. In the file, write {names}"

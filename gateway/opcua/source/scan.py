@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import cycle, islice
 from typing import NamedTuple
 
 from asyncua import ua
@@ -13,11 +14,13 @@ from gateway.core.values import Instant, Value
 from gateway.opcua.source import units, wire
 from gateway.opcua.source.heartbeat import Heartbeat, Verdict
 from gateway.opcua.source.namespaces import Namespaces, NodeProblem, uris_in
-from gateway.opcua.source.point import PolledNode
+from gateway.opcua.source.point import LastUnits, PolledNode
 from gateway.opcua.source.session import NAMESPACES, STATE, Session
 from gateway.opcua.source.specs import DcsBusSpec, DcsDeviceSpec, NodeAddress
 
 _LONGEST_CACHED = 0.5
+# A node with no unit may be given one. Few are looked up at a time, so that no scan is late.
+_LOOKED_AGAIN_EVERY, _LOOKED_AGAIN_AT_ONCE = 60.0, 200
 _MISTAKES = Reason.NODE_UNUSABLE, Reason.WRONG_UNIT
 
 
@@ -33,7 +36,13 @@ class Outcome(NamedTuple):
 
 
 class _Device:
-    def __init__(self, spec: DcsDeviceSpec, namespaces: Namespaces, uris: Sequence[str]) -> None:
+    def __init__(
+        self,
+        spec: DcsDeviceSpec,
+        namespaces: Namespaces,
+        uris: Sequence[str],
+        last_units: LastUnits,
+    ) -> None:
         self.spec = spec
         self.points: list[PolledNode] = []
         self.unresolved: dict[str, str] = {}
@@ -42,7 +51,7 @@ class _Device:
         for point in spec.points:
             try:
                 node = namespaces.resolve(point.name, point.node, uris)
-                self.points.append(PolledNode(point, node))
+                self.points.append(PolledNode(point, node, last_units))
             except NodeProblem as problem:
                 self.unresolved[point.name] = f"{point.name} {problem}"
         self.heartbeat_item = STATE
@@ -69,17 +78,20 @@ class Scanner:
         namespaces: Namespaces,
         listed: wire.Reading,
         heartbeats: dict[tuple[str, NodeAddress], Heartbeat],
+        last_units: LastUnits,
     ) -> None:
         """`listed` is the server's namespace array. `heartbeats` last as long as the session."""
         self.spec = spec
         self._listed = listed
         self._heartbeats = heartbeats
         uris = uris_in(listed)
-        self._devices = [_Device(device, namespaces, uris) for device in spec.devices]
+        self._devices = [_Device(device, namespaces, uris, last_units) for device in spec.devices]
         self._points = [point for device in self._devices for point in device.points]
         self._values = [wire.item(point.node) for point in self._points]
         self._beats = list(dict.fromkeys(device.heartbeat_item for device in self._devices))
         self._with_units: list[PolledNode] = []
+        self._in_turn = cycle(self._points)
+        self._looked_again_at = clock.monotonic()
 
     async def scan(self, session: Session) -> list[Outcome] | None:
         """None if the namespaces have changed, so that any reading may be of the wrong node."""
@@ -99,6 +111,10 @@ class Scanner:
         for point, reading in zip(self._with_units, rest, strict=False):
             point.take_unit(reading)
         beats = dict(zip(self._beats, rest, strict=True))
+        if at.monotonic >= self._looked_again_at + _LOOKED_AGAIN_EVERY:
+            self._looked_again_at = at.monotonic
+            for point in islice(self._in_turn, _LOOKED_AGAIN_AT_ONCE):
+                point.is_looked_up &= point.has_unit
         await self._look_up_units(session, values)
         in_turn, stopped = iter(values), self._stopped(state)
         return [

@@ -60,10 +60,10 @@ def test_the_monthly_report_says_that_a_gap_was_recovered():
     meter.run(5)
     assert "recovered" not in remark()
     meter.run(10)
-    assert remark().endswith("The corrected mass includes what was recovered for the gap.")
+    assert remark().endswith("1000.0 kg were recovered for the gap. Do not add them again.")
     meter.go_silent(99)
     meter.run(5)
-    assert remark().endswith("recovered for 1 of the 2 gaps.")
+    assert "1000.0 kg were recovered for the gaps." in remark()
 
 
 def test_recovered_volume_counts_in_the_means():

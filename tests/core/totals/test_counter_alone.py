@@ -426,3 +426,38 @@ def test_a_counter_that_keeps_jumping_is_bad_and_floods_no_log(tmp_path):
     line.run(30, FT_total=litres(104))
     assert (line.quality, line.meter.volume_flow.number) == (Reason.GOOD, pytest.approx(36))
     assert line.events.count("gap") <= 4
+
+
+def in_maintenance(meter, work):
+    meter.run(120)
+    meter.run(120, flow=0)
+    before = meter.skid.totals.volume
+    meter.skid.meter.set_maintenance(True, meter.skid.now)
+    work()
+    meter.skid.meter.set_maintenance(False, meter.skid.now)
+    return before
+
+
+@pytest.mark.parametrize("by", [0.002, 0.05, 0.2, 1])
+def test_a_counter_that_is_set_back_in_maintenance_loses_no_later_flow(by):
+    meter = Counting()
+
+    def set_back():
+        meter.counted -= by
+        meter.run(60, flow=0)
+
+    before = in_maintenance(meter, set_back)
+    meter.run(30, flow=0)
+    shown = meter.shown
+    meter.run(100, flow=3.6)
+    assert meter.skid.totals.volume - before == pytest.approx(meter.shown - shown)
+
+
+@pytest.mark.parametrize("every", [0, 8, 30])
+def test_a_test_signal_that_shows_only_after_the_maintenance_is_not_counted(every):
+    meter = Counting(every=every)
+    before = in_maintenance(meter, lambda: meter.run(125))
+    for _ in range(150):
+        meter.run(1, flow=0)
+        assert not meter.rate.number
+    assert (meter.skid.totals.volume, meter.rate.reason) == (before, Reason.GOOD)
