@@ -18,7 +18,8 @@ def ask(state_dir: Path, command: Request) -> str:
         except OSError as error:
             raise RunError(
                 f"The gateway on {state_dir} takes no commands now: {error.strerror}. It may be "
-                "stopped, or starting. Nothing was changed, so try again."
+                "stopped, or starting. Nothing was changed, so try again. If it still runs as "
+                "release 0.1.0, restart it first."
             ) from None
         try:
             channel.sendall(command.model_dump_json().encode() + b"\n")

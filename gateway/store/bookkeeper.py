@@ -303,7 +303,7 @@ class Bookkeeper(Output):
     def _ready_for(self, name: str) -> tuple[Meter, Ledger]:
         meter = self._plant.meters.get(name)
         if meter is None or meter.ledger is None:
-            raise RunError(f'There is no meter "{name}" any more. Check the configuration.')
+            raise RunError(f'There is no meter "{name}" any more. Check the site file.')
         if self._problem:
             raise RunError(f"Nothing was changed. {self._problem}")
         return meter, meter.ledger

@@ -1,5 +1,6 @@
 """Writes `totals.db`, and makes it anew when it is lost."""
 
+import logging
 import os
 import sqlite3
 from collections import defaultdict
@@ -16,6 +17,8 @@ from gateway.store.encoding import Numbered, StoredAccount, pack_membership
 from gateway.store.folder import Identity, StateFolder, drafting_database, identity_of
 from gateway.store.opening import index_of, wal_of
 from gateway.store.reader import Reader
+
+log = logging.getLogger(__name__)
 
 # A thread must win the interpreter lock back after each statement, which takes 5 ms when the
 # event loop is busy. So rows go many to a statement.
@@ -120,6 +123,9 @@ class Database:
                 "PRAGMA journal_size_limit = 8000000; PRAGMA cache_spill = 0;"
                 f"{schema.USE_OF_MEMORY}"
             )
+            if 0 < (version := schema.version_of(connection)) < len(schema.MIGRATIONS):
+                message = "Converting %s from schema %d. Older releases cannot open it afterwards"
+                log.info(message, self._folder.database, version)
             schema.migrate(connection)
         except (sqlite3.Error, OSError):
             connection.close()

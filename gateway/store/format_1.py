@@ -26,7 +26,8 @@ _BATCH_MASS = 5
 _CLEAN_STOP = "The gateway was stopped."
 _OLD_BATCH = (
     "The batch began before the upgrade from 0.1.0, which kept only its mass. "
-    "Its volume, density and temperature are estimates."
+    "Its volume, density and temperature are estimates. Its start, Uncertain mass and unmeasured "
+    "time leave out the time before the upgrade."
 )
 
 

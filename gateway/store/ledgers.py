@@ -27,7 +27,7 @@ METERS_AT_ONCE = 1000
 _FINGERPRINT = "fingerprint of "
 KILLED = Pause("The gateway was killed, or lost its power or its disk.")
 _RESTORED = Pause("The totals were restored from a backup.")
-_REMOVED = "The meter was not in the configuration."
+_REMOVED = "The meter was not in the site file."
 
 
 class Settings(NamedTuple):

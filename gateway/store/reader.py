@@ -270,7 +270,8 @@ class Reader:
         if max(start, self._first_start(meter, account, SpanKind.DAY)) >= first:
             return []
         times = start - _OVER_A_MONTH, min(end + _OVER_A_MONTH, first)
-        months = months_of(self.spans(meter, account, SpanKind.DAY, calendar, *times), calendar)
+        days = self.spans(meter, account, SpanKind.DAY, calendar, *times)
+        months = months_of(days, calendar, account.counted_to)
         return [month for month in months if start <= month.start < end]
 
     def _first_start(self, meter: str, account: Account, kind: SpanKind) -> float:

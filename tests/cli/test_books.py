@@ -108,7 +108,7 @@ async def test_a_meter_that_left_the_file_does_not_keep_its_month_open(config):
     assert {line["state"] for line in lines} == {"closed"}
     total = [line for line in lines if line["meter"] == "C"][-1]
     assert float(total["measured (kg)"]) == pytest.approx(31_000)
-    assert total["remark"] == "Counted until 2026-02-02 13:00, when it left the configuration."
+    assert total["remark"] == "Counted until 2026-02-02 13:00, when it left the site file."
     assert "Not final" not in run("report", config, "--month", "2026-02", "--html")
     assert "until" not in run("report", config, "--month", "2026-01")
     for section in ("hours", "days", "months", "batches"):

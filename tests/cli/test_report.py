@@ -25,7 +25,10 @@ from gateway.core.totals.spans import Span, SpanKind
 from tests.support.metering import DAY, HOUR, Skid, be_patient_with_the_disk, utc
 from tests.support.sites import PLANT, write_site
 
-SITE = PLANT + "periods: {timezone: Europe/Berlin, day_starts: 06:00, shifts: [06:00, 18:00]}\n"
+SITE = (
+    PLANT.replace("FQ-101:", "FQ:")
+    + "periods: {timezone: Europe/Berlin, day_starts: 06:00, shifts: [06:00, 18:00]}\n"
+)
 ODD_NAME = "=液氨, [b]2"
 NOBODY = 65534
 

@@ -171,7 +171,7 @@ async def test_totals_follow_the_name_through_order_unit_and_absence(used_state)
         await books.save()
         assert shown(skid) == (115, Reason.GOOD)
         assert skid.tag("Day.Mass").number == pytest.approx(5)
-    assert saved_gaps(used_state)[1].cause == "The meter was not in the configuration."
+    assert saved_gaps(used_state)[1].cause == "The meter was not in the site file."
 
     skid = Skid(MIDNIGHT + 300)
     async with skid.bookkeeper(crashed):

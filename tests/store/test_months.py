@@ -6,8 +6,10 @@ from datetime import time
 import pytest
 
 from gateway.core.reasons import Reason
+from gateway.core.totals.amounts import Totals
 from gateway.core.totals.calendar import Calendar
-from gateway.core.totals.spans import SpanKind
+from gateway.core.totals.months import months_of
+from gateway.core.totals.spans import Span, SpanKind
 from tests.store.folders import contents, shown, sql
 from tests.store.interrupted_start import after_the_upgrade
 from tests.store.kept_state import CALENDAR
@@ -85,6 +87,14 @@ async def test_past_months_are_added_up_from_the_days_of_a_released_folder(old_f
         recent = await books.recent_spans("FQ", 12)
     assert [s.corrected for s in recent if s.kind is SpanKind.MONTH] == [30_750, 5000]
     assert months_in(old_folder)[:2] == past
+
+
+def test_an_open_month_of_days_is_judged_by_the_time_that_has_passed():
+    start = utc("2027-01-01 06:00+01:00")
+    amounts = Totals(mass=100, unmeasured_time=1, missed_time=1)
+    day = Span(SpanKind.DAY, start, start + DAY, amounts, closed=False)
+    statuses = [next(months_of([day], BERLIN, start + age)).status for age in (20, 2000)]
+    assert statuses == ["Uncertain", "Good"]
 
 
 async def test_the_month_of_the_upgrade_closes_whole(old_folder):

@@ -58,11 +58,13 @@ async def assert_starts_whole(state, restored=False):
     assert [entry.who for entry in audit_log(state) if entry.who] == ["anna", "ben"]
 
 
-async def test_a_stopped_folder_opens_whole_and_the_counter_recovers_the_upgrade(stopped):
+async def test_a_stopped_folder_opens_whole_and_the_counter_recovers_the_upgrade(stopped, caplog):
+    caplog.set_level("INFO", "gateway")
     before = contents(stopped)
     assert_looks_whole(stopped)
     assert contents(stopped) == before
     await assert_starts_whole(stopped)
+    assert caplog.text.count("totals.db from schema 1") == 1
     assert "file repaired" not in [entry.event for entry in audit_log(stopped)]
     for meter in "FQ", "液氨 2":
         assert saved_gaps(stopped, meter)[-1].cause.endswith("The gateway was stopped.")

@@ -180,7 +180,7 @@ def _in_short(absent: Sequence[str], doubts: Iterable[tuple[str, str]]) -> str:
             meters_of[doubt][meter] = None
     causes = [*absent, *(f"{_listed([*meters])}: {doubt}" for doubt, meters in meters_of.items())]
     more = len(causes) - _MOST_NAMED
-    return " ".join(causes[:_MOST_NAMED]) + (f" And {more} more." if more > 0 else "")
+    return " ".join(causes[:_MOST_NAMED]) + (f" Other causes: {more}." if more > 0 else "")
 
 
 def _listed(meters: Sequence[str]) -> str:

@@ -10,13 +10,14 @@ from gateway.core.totals.calendar import Calendar
 from gateway.core.totals.spans import OpenSpan, Span, SpanKind, judge
 
 
-def months_of(days: Iterable[Span], calendar: Calendar) -> Iterator[Span]:
+def months_of(days: Iterable[Span], calendar: Calendar, counted_to: float) -> Iterator[Span]:
     """`days` are given oldest first."""
     for end, group in _by_month(days, calendar):
         passed = _added(map(_in_full, group))
         month = OpenSpan(SpanKind.MONTH, group[0].start, end, NOTHING, doubt=_doubt(group))
         closed = all(day.closed for day in group)
-        yield month.so_far(passed, group[-1].end, closed=closed)._replace(
+        until = group[-1].end if closed else min(group[-1].end, counted_to)
+        yield month.so_far(passed, until, closed=closed)._replace(
             adjustment=_added(day.adjustment for day in group),
             by_hand=sum(day.by_hand for day in group),
         )
@@ -29,7 +30,7 @@ def with_month(account: Account, days: Sequence[Span], calendar: Calendar) -> Ac
     days = [day for day in days if day.start <= today.start]
     end, group = [*_by_month(days, calendar)][-1]
     start, closed = group[0].start, group[:-1]
-    earlier = [*months_of(days[: -len(group)], calendar)]
+    earlier = [*months_of(days[: -len(group)], calendar, account.counted_to)]
     month = OpenSpan(
         SpanKind.MONTH,
         start,

@@ -124,7 +124,7 @@ def _joined_span(
     )
 
 
-_LEFT_EARLY = "The meter left the configuration before this period ended."
+_LEFT_EARLY = "The meter left the site file before this period ended."
 
 
 def _began(account: Account) -> float:

@@ -87,7 +87,7 @@ def statement(
     if left_at is not None and not closed:
         closed, days = True, [day._replace(closed=True) for day in days]
         until = f"{calendar.local(left_at):%Y-%m-%d %H:%M}"
-        remarks.insert(0, f"Counted until {until}, when it left the configuration.")
+        remarks.insert(0, f"Counted until {until}, when it left the site file.")
     if months and months[0].start > calendar.period_at(SpanKind.MONTH, months[0].middle)[0]:
         remarks.insert(0, f"Counted from {calendar.local(months[0].start):%Y-%m-%d %H:%M}.")
     if count := sum(day.status != "Good" for day in days):
