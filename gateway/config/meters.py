@@ -101,8 +101,11 @@ class MeterBuilder:
 
 
 def _with_limits(role: Role, spec: InputSpec, fluid: Fluid | None) -> InputSpec:
-    """A failed transmitter often sends a number, such as 850 °C for an open sensor."""
-    if len(spec.points) < 2:
+    """A failed transmitter often sends a number, such as 850 °C for an open sensor.
+
+    That matters where a backup, or the last usable value, can be taken instead.
+    """
+    if len(spec.points) < 2 and not spec.hold_for:
         return spec
     if role is Role.DENSITY:
         return replace(

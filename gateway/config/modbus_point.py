@@ -39,7 +39,8 @@ class ModbusPoint(NamedTuple):
         parts = self.spec.parts
         floats = [_FLOAT_PRECISION[part.type] for part in parts if part.type.is_float]
         # A count and a small remainder do not grow coarser as the total grows. Only their sum does.
-        if floats and 1 < max(abs(part.weight) for part in parts) <= _SMALL_REMAINDER:
+        sizes = [part.coarseness for part in parts]
+        if floats and min(sizes) < max(sizes) <= (_SMALL_REMAINDER, True):
             return _FLOAT_PRECISION[NumberType.FLOAT64]
         return max(floats, default=0.0)
 
@@ -47,7 +48,7 @@ class ModbusPoint(NamedTuple):
     def rolls_over_at(self) -> float | None:
         if self.spec.rolls_over_at:
             return self.spec.rolls_over_at
-        coarsest = max(self.spec.parts, key=lambda part: abs(part.weight))
+        coarsest = max(self.spec.parts, key=lambda part: part.coarseness)
         if coarsest.type.is_float or coarsest.top_bit_is_sign:
             return None
         return coarsest.numbers * abs(coarsest.weight)

@@ -29,8 +29,7 @@ class BackupWatch:
     ) -> None:
         in_use = MODEL if on_model and self.role is Role.DENSITY else input_.point
         if in_use and ledger and self.role is Role.FLOW:
-            stale_after = input_.spec.stale_after_of(in_use)
-            ledger.follow_flow(in_use, stale_after, has_switched=in_use != self.in_use)
+            ledger.follow_flow(input_, has_switched=in_use != self.in_use)
         self.in_use = in_use or self.in_use
         if not (in_use and ledger) or in_use == self._on_record:
             return

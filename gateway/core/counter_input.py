@@ -47,7 +47,7 @@ class CounterInput(Input):
     def start_anew(self, now: Instant) -> None:
         """After maintenance, in which the counters may have been set, or fed a test signal."""
         for odometer in self.odometers.values():
-            odometer.start_anew(now.monotonic)
+            odometer.start_anew()
         self.configure(self.spec, self._devices, now, changed_points=self.odometers)
 
     def accept(self, point: str, sample: Value) -> None:

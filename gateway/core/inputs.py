@@ -30,14 +30,16 @@ class Input:
 
     __slots__ = (
         "_apart_since", "_devices", "_dispute", "_disputed_at", "_failed_at", "_frozen",
-        "_gas_below", "_last_usable", "_only_point", "_samples", "deadline", "point", "spec",
-        "times_stale", "trouble", "value",
+        "_gas_below", "_highest", "_last_usable", "_lowest", "_only_point", "_samples",
+        "_usable_point", "deadline", "point", "spec", "times_stale", "trouble", "value",
     )  # fmt: skip
 
     def __init__(self, spec: InputSpec, devices: Mapping[str, Device], now: Instant) -> None:
         self._samples: dict[str, Value] = {}
         """The latest of each point, in order of preference."""
         self._last_usable: Value | None = None
+        self._usable_point = ""
+        """Where `_last_usable` came from."""
         self._failed_at: Instant | None = None
         self.value = Value(None, now, Reason.WAITING)
         self._apart_since: float | None = None
@@ -56,11 +58,13 @@ class Input:
     ) -> None:
         """Judge the last samples by new settings. Those of changed points are forgotten."""
         kept = {p: v for p, v in self._samples.items() if p not in changed_points}
-        if kept.keys().isdisjoint(spec.points):
+        if self._usable_point not in kept.keys() & spec.points:
             self._last_usable = self._failed_at = None
         self.spec, self._devices, self._gas_below = spec, devices, spec.gas_below
         self.point = self.trouble = ""
         self._only_point = spec.points[0] if len(spec.points) == 1 else ""
+        self._usable_point = self._only_point or self._usable_point
+        self._lowest, self._highest = spec.usable
         self._samples = {
             point: kept.get(point)
             or Value(None, now, Reason.WAITING, f"{point} has not been read yet.")
@@ -73,7 +77,8 @@ class Input:
 
     def accept(self, point: str, sample: Value) -> None:
         self._samples[point] = sample
-        if sample.reason is GOOD and self._only_point:
+        number = sample.number or 0.0
+        if sample.reason is GOOD and self._only_point and self._lowest <= number <= self._highest:
             self.value = self._last_usable = sample
             self.point, self.trouble, self._failed_at = point, "", None
             self.deadline = sample.at.monotonic + self.spec.stale_after
@@ -121,7 +126,7 @@ class Input:
         point, best, trouble, best_rank = "", None, "", math.inf
         good: list[Value] = []
         gas: list[Value] = []
-        low, high = self.spec.usable
+        low, high = self._lowest, self._highest
         for name, sample in self._samples.items():
             rank: float = sample.reason.quality
             if sample.number is not None and not low <= sample.number <= high:
@@ -140,8 +145,12 @@ class Input:
         assert best
         self.point, self.trouble = "" if best.number is None else point, trouble
         if best.number is not None:
-            self.value = self._last_usable = self._compared(best, good and good + gas)
-            self._failed_at = None
+            self.value = self._compared(best, good and good + gas)
+            if low <= best.number <= high:
+                self._last_usable, self._usable_point, self._failed_at = self.value, point, None
+            else:
+                # A sensor that breaks may give a wild number before it reports its failure.
+                self._failed_at = self._failed_at or now
         elif best.reason is Reason.WAITING:
             self.value = best
         else:

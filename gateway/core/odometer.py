@@ -82,6 +82,19 @@ class Odometer:
         return is_lasting(self.readings, self.accepted_at - self._began) and not self._held
 
     @property
+    def likeliest_rate(self) -> float:
+        """Of its last step, for a factor that depends on the flow. After a stop, `rate` lags."""
+        moves = self._moves
+        if len(moves) > 1 and (seconds := moves[-1][0] - moves[0][0]) > 0:
+            return (moves[-1][1] - moves[0][1]) * 3600 / seconds
+        return self.direction * self._last_step * 3600 / self.least_spacing or self.rate
+
+    @property
+    def standstill(self) -> float:
+        """For how long it may have been stuck. A longer one that was Good shows a stopped line."""
+        return min(self.accepted_at - self.moved_at, SLOWEST_UPDATE + self._in_doubt)
+
+    @property
     def window(self) -> tuple[float, float] | None:
         """The volume and the seconds that the rate was last worked out from."""
         if len(self._moves) < 2:
@@ -107,9 +120,10 @@ class Odometer:
         self._is_known, self._forgot_at = False, now
         self._moves.clear()
 
-    def start_anew(self, now: float) -> None:
+    def start_anew(self) -> None:
         """End the series. If it was moving, its next update may still hold volume from before."""
-        self._old_until = self.moved_at + self.least_spacing + self._period if self.rate else now
+        if self.rate:
+            self._old_until = self.moved_at + _MISSED_STEPS * self._usual_spacing
         self._read_at, self.rate = -math.inf, 0.0
 
     def read(self, sample: Value) -> Value | None:
@@ -120,7 +134,7 @@ class Odometer:
         seconds, self._read_at = now - self._read_at, now
         self._period = seconds
         if seconds > self.stale_after:
-            if now < self._old_until < math.inf and reading == self.reading:
+            if now < self._old_until and reading == self.reading:
                 self._read_at = -math.inf
                 return Value(None, sample.at, Reason.WAITING, _NOT_UPDATED)
             self._begin_series(reading, now, None)
@@ -150,7 +164,7 @@ class Odometer:
         is_wild = abs(step) > most + self._top_speed * self._lateness or 0 <= reading < -step
         # A late update comes after a standstill. With none, it cannot have reached its end.
         since_last_move = self._top_speed * (now - self.moved_at + seconds) + 1.5 * count
-        is_wild |= reading < self.reading and step - reading > since_last_move
+        is_wild |= 0 <= reading < self.reading and step - reading > since_last_move
         if not held:
             self._held, self._held_at, self._falls = step, now, 1
             return not is_wild
@@ -180,6 +194,11 @@ class Odometer:
         """Reverse flow would go on falling. One fall soon after an outage shows a wrong start."""
         is_young = self.stood is None and self.accepted_at - self._began < LASTING
         return is_young and held <= step < -1.5 * count
+
+    @property
+    def _usual_spacing(self) -> float:
+        learned = self.least_spacing if self.least_spacing < math.inf else 0.0
+        return max(min(self.spacing, SLOWEST_UPDATE), learned)
 
     @property
     def _lateness(self) -> float:
@@ -229,8 +248,7 @@ class Odometer:
     def _rest(self, idle: float, poll_period: float) -> None:
         if self._is_known and not self.rate:
             return
-        learned = self.least_spacing if self.least_spacing < math.inf else 0.0
-        spacing = max(min(self.spacing, SLOWEST_UPDATE), learned, poll_period)
+        spacing = max(self._usual_spacing, poll_period)
         stopped_after = _MISSED_STEPS * spacing
         if not self._is_known:
             idle = min(idle, self.accepted_at - self._forgot_at)

@@ -41,7 +41,7 @@ class NumberReader:
     def sample(self, data: bytes, at: Instant) -> Sample:
         point = self._point
         raw: float = 0
-        sign = 1
+        is_negative = False
         for part, place, code_of, number_of, is_float in self._parts:
             code = code_of(data[place])
             number = number_of(code)
@@ -53,10 +53,10 @@ class NumberReader:
             is_tiny = is_float and 0 < abs(number) < ABSURDLY_SMALL
             if is_tiny and (hint := byte_order_hint(point.name, part, data[place], at)):
                 return Sample(point.name, hint, data)
-            raw += (number if part.top_bit_is_sign else sign * number) * part.weight
+            raw += (-abs(number) if is_negative else number) * part.weight
             # A sign bit in the first part is the whole number's, or −0.85 could not be sent.
             if self._negative_from and not place.start and code >= self._negative_from:
-                sign = -1
+                is_negative = True
         value = point.signal.value(point.name, raw, at)
         if point.rolls_over_at and abs(raw) > point.rolls_over_at:
             value = value.worsened(

@@ -126,7 +126,7 @@ def whole_read(point: PointSpec, device: DeviceSpec) -> Block | None:
 
 def _pieces(point: PointSpec) -> Iterator[Block]:
     """From the coarsest part to the finest, and back. A carry changes a part that is read twice."""
-    sizes = [abs(part.weight) for part in point.parts]
+    sizes = [part.coarseness for part in point.parts]
     order = sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True)
     order += [part for part in reversed(order) if sizes[part] > min(sizes)]
     for turn, part in enumerate(order, 1):

@@ -92,6 +92,11 @@ class Part:
         return int(10**digits) << spare_bits
 
     @property
+    def coarseness(self) -> tuple[float, bool]:
+        """Beside a whole number of the same weight, a float is the fraction."""
+        return abs(self.weight), not self.type.is_float
+
+    @property
     def is_plain(self) -> bool:
         return not (self.bits or self.top_bit_is_sign or self.type.is_bcd)
 

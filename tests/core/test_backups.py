@@ -306,3 +306,42 @@ def test_taking_a_stuck_counter_out_of_the_list_adds_what_its_backup_counted(tmp
     line.run(60, FB_total=backup)
     assert line.totals.mass == pytest.approx(4190)
     assert line.totals.uncertain_mass >= 3000
+
+
+def test_a_backup_that_changes_while_out_of_use_starts_its_timer_anew(tmp_path):
+    line = Line(tmp_path, *TWO_FLOWS, "frozen_after: 20 s")
+    line.run(15, FT_flow=BROKEN, FB_flow=36)
+    line.run(10, FT_flow=wavering, FB_flow=wavering)
+    line.run(15, FT_flow=BROKEN, FB_flow=36)
+    assert line.quality is Reason.GOOD
+
+
+def test_a_flow_that_is_still_frozen_after_maintenance_stays_out_of_use(tmp_path):
+    settings = *TWO_FLOWS, "frozen_after: 20 s"
+    line = Line(tmp_path, *settings)
+    for in_maintenance in (False, True, False):
+        line.meter.set_maintenance(in_maintenance, line.now)
+        line.run(30, FT_flow=36, FB_flow=wavering)
+    line.configure((*settings, "description: New"))
+    line.run(2, FT_flow=36, FB_flow=wavering)
+    assert line.meter.mass_flow.number < 35_700
+
+
+HOLDING = "if_temperature_fails: {hold_for: 1 min, then_use: 10 degC}"
+
+
+@pytest.mark.parametrize("points", ["TT.t", "[TT.t, TB.t]"])
+@pytest.mark.parametrize(("wild_for", "used"), [(1, 20), (70, 10)])
+def test_a_wild_temperature_before_a_failure_is_not_held(tmp_path, points, wild_for, used):
+    line = Line(tmp_path, *AMMONIA, f"temperature: {points}", HOLDING)
+    for seconds, temperature in ((5, 20), (wild_for, 850), (5, BROKEN)):
+        line.run(seconds, FT_flow=wavering, TT_t=temperature, TB_t=BROKEN)
+    assert line.meter.temperature.number == used
+
+
+def test_a_temperature_is_not_held_once_its_point_is_changed(tmp_path):
+    line = Line(tmp_path, *TWO_TEMPERATURES, HOLDING)
+    line.run(5, FT_flow=wavering, TT_t=2, TB_t=BROKEN)
+    line.meter.configure(line.meter.spec, line.plant.devices, line.now, {"TT.t"})
+    line.run(6, FT_flow=wavering, TB_t=BROKEN)
+    assert line.meter.temperature.number == 10

@@ -142,16 +142,32 @@ async def test_a_node_that_comes_back_has_its_unit_looked_up_again(dcs, tmp_path
         assert (await reader.next("flow")).reason is Reason.WRONG_UNIT
 
 
-async def test_a_wrong_unit_that_can_no_longer_be_read_stays_wrong(dcs, tmp_path):
-    dcs.temp.unit = engineering_units("°F", "FAH")
-    unreadable = ua.DataValue(None, ua.StatusCode(Codes.BadWaitingForInitialData))
+@pytest.mark.parametrize("status", [Codes.BadWaitingForInitialData, Codes.Good, None])
+async def test_a_wrong_unit_that_is_no_longer_stated_stays_wrong(dcs, tmp_path, status):
+    dcs.temp.unit, unit = engineering_units("°F", "FAH"), ua.NodeId("TI101.PV.EU", 2)
     async with dcs.serving(), reading(dcs, tmp_path) as reader:
         await reader.next("temp")
-        dcs.server.set_attribute_value_callback(ua.NodeId("TI101.PV.EU", 2), lambda *_: unreadable)
-        reader.reload(more_points("other: {node: ns=2;s=FI101.PV, unit: m3/h}"))
+        if status is None:
+            await dcs.server.delete_nodes([dcs.server.get_node(unit)])
+        else:
+            empty = ua.DataValue(ua.Variant(), ua.StatusCode(status))
+            dcs.server.set_attribute_value_callback(unit, lambda *_: empty)
+        other = more_points("other: {node: ns=2;s=FI101.PV, unit: m3/h}")
+        reader.reload(other, ("ns=2;s=TI101.PV", f"nsu={UNIT_1};s=TI101.PV"))
         await reader.next("other")
         assert (await reader.next("temp")).reason is Reason.WRONG_UNIT
         assert not reader.numbers("temp")
+
+
+async def test_a_heartbeat_that_is_put_back_must_be_seen_to_move(dcs, tmp_path):
+    beat = "        heartbeat: ns=2;s=Clock\n"
+    async with dcs.serving(), reading(dcs, tmp_path) as reader:
+        await reader.next("flow")
+        reader.reload((beat, "        frozen_after: 2 s\n"))
+        await reader.next("flow")
+        dcs.heartbeat.value = 10**6
+        reader.reload(("        frozen_after: 2 s\n", f"{beat}        frozen_after: 2 s\n"))
+        assert (await reader.next("flow")).number is None
 
 
 async def test_a_unit_that_a_node_is_given_later_is_checked(dcs, tmp_path, monkeypatch):

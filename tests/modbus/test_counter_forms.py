@@ -7,6 +7,7 @@ from gateway.core.plant import Plant
 from gateway.core.totals.account import Account
 from gateway.core.totals.ledger import Ledger
 from gateway.core.values import Instant
+from gateway.modbus.plan import plan_device
 from gateway.sim.device import SimulatedDevice
 from tests.modbus.described import poll_of, site_text
 from tests.support.sites import edited, read_site
@@ -18,6 +19,10 @@ COUNTERS = {
     "hundreds and a float": (
         "type: uint32, scale: 100, unit: m3, plus: {register: 40003, type: float32}",
         12_345_699,
+    ),
+    "a whole number and a fraction": (
+        "type: int32, unit: m3, plus: {register: 40003, type: float32}",
+        50_000_000,
     ),
     "two floats": (
         "type: float32, scale: 100, unit: m3, plus: {register: 40003, type: float32}",
@@ -59,3 +64,13 @@ def test_the_total_is_the_counters_advance_through_an_outage(name, flow, tmp_pat
             plant.accept(poll_of(device, spec, bus, now))
         plant.finish_scans(now)
     assert ledger.totals.volume == pytest.approx(END * LITRES_A_SECOND / 1000, abs=1e-4)
+
+
+@pytest.mark.parametrize("first", ["int32", "float32"])
+def test_a_whole_number_is_read_before_and_after_its_fraction(first, tmp_path):
+    second = "int32" if first == "float32" else "float32"
+    point = f"register: 40001, type: {first}, unit: m3, plus: {{register: 40101, type: {second}}}"
+    bus = read_site(tmp_path, site_text(f"byte_order: ABCD, points: {{n: {{{point}}}}}")).buses[0]
+    pieces = [block.piece for block in plan_device(bus.devices[0], bus.connection)]
+    is_float = [piece.point.parts[piece.part].type.is_float for piece in pieces]
+    assert is_float == [False, True, False]

@@ -64,6 +64,7 @@ async def test_the_manuals_examples_are_right(point, words, value, tmp_path):
         (f"type: int16, {FRACTION}", "FFFD 2134", -2.15),
         (f"type: int16, sign: top bit, {FRACTION}", "8003 2134", -3.85),
         (f"type: int16, sign: top bit, {FRACTION}", "8000 2134", -0.85),
+        (f"type: int16, sign: top bit, {FRACTION}", "8003 DECC", -3.85),
         (f"type: int16, offset: 10, {FRACTION}", "0003 2134", 13.85),
         ("type: uint16, plus: {register: 40002, type: uint16, scale: 10000}", "04D2 0007", 71234),
         ("type: uint16, plus: {register: 40002, type: uint16, scale: -1}", "0009 0002", 7),

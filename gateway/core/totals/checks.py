@@ -1,7 +1,7 @@
 """Tells when a flow that looks fine may be wrong: it is frozen, or its counter disagrees."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from gateway.core.reasons import Reason
@@ -10,7 +10,7 @@ from gateway.core.totals.account import FrozenPoints
 from gateway.core.totals.amounts import Totals
 from gateway.core.totals.comparison import TOLERANCE, Comparison, Moment
 from gateway.core.totals.open_spans import OpenSpans
-from gateway.core.values import Instant
+from gateway.core.values import Instant, Value
 
 
 class Doubt(NamedTuple):
@@ -85,6 +85,12 @@ class FlowChecks:
         self._is_found_frozen = seconds == math.inf
         self._same_since = None if self._is_found_frozen else monotonic - seconds
         self._mass_before = self.good_mass - mass
+
+    def see_others(self, samples: Mapping[str, Value]) -> None:
+        """A point that changes while it is out of use is not frozen."""
+        for point, still in [*self._out_of_use.items()]:
+            if samples[point].number not in (None, still.reading):
+                del self._out_of_use[point]
 
     def moment(self, monotonic: float) -> Moment:
         return Moment(monotonic, self.good_mass)

@@ -47,6 +47,8 @@ class Outage(NamedTuple):
     volume: float | None = None
     evidence: str = ""
     believed: bool = False
+    standstill: float = 0.0
+    """For so many seconds before it, a counter alone may have shown an old reading."""
 
 
 class CounterState(NamedTuple):

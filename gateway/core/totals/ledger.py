@@ -249,9 +249,11 @@ class Ledger:
             counter.read(volume, ahead, self._checks.moment(at))
             self._book_outages(last)
 
-    def follow_flow(self, point: str, stale_after: float, *, has_switched: bool) -> None:
-        """Give the point in use and its limit, since those of a list may be on different buses."""
-        self._checks.follow(point, self._newest)
+    def follow_flow(self, flows: Input, *, has_switched: bool) -> None:
+        """For a list of points, which may be on different buses and so have different limits."""
+        self._checks.follow(flows.point, self._newest)
+        self._checks.see_others(flows.samples)
+        stale_after = flows.spec.stale_after_of(flows.point)
         if has_switched:
             # A backup takes over when the first point is stale, so its reading comes later.
             self._late_after = self._stale_after + stale_after
@@ -355,7 +357,7 @@ class Ledger:
             self._lose_flow("The meter was in maintenance.")
             # No reading and no count from one side of the switch may reach the other.
             self.in_maintenance, self._newest, self._test_signal = on, now.monotonic, None
-            self._checks = FlowChecks(self._spec, self._spans, self._audit)
+            self._checks = FlowChecks(self._spec, self._spans, self._audit, self._checks.frozen)
             if self._counter:
                 self._counter.book.start_anew("The meter went into maintenance.")
 
@@ -464,7 +466,7 @@ class Ledger:
         self._spans.add(increment, since, self.counted_to)
 
     def _step(self, tally: Tally, to: FlowReading) -> float:
-        return tally.book(to.position) * self._spec.correction(to.indicated, to.temperature)
+        return tally.book(to.position) * self._spec.correction(tally.likeliest_rate, to.temperature)
 
     def _move_on(self, first: FlowReading, last: FlowReading) -> float:
         """Return the seconds up to `last` that are not booked yet."""
@@ -493,7 +495,7 @@ class Ledger:
 
     def _lose_flow(self, cause: str) -> None:
         self._lose_density(cause)
-        self._last = None
+        self._last, tally = None, self._counter and self._counter.alone
         self._outage = self._outage or Outage(
             self.counted_to.utc,
             self.totals.unmeasured_time,
@@ -501,6 +503,7 @@ class Ledger:
             self._spans.batch.start,
             self._seen.indicated,
             self._last_liquid(),
+            standstill=tally.standstill if tally else 0.0,
         )
 
     def _pass_blind(self, now: Instant) -> None:

@@ -36,7 +36,7 @@ class Tally(OutageBook):
         self._update_interval = mark.update_interval
         self._booked, self._breaks = 0.0, 0
         self._input: CounterInput | None = None
-        self._stood = 0.0
+        self._stood = self.standstill = 0.0
         self._waiting_since: float | None = None
         self.configure(spec)
 
@@ -84,19 +84,23 @@ class Tally(OutageBook):
         self._passed += volume
         return volume
 
+    @property
+    def likeliest_rate(self) -> float:
+        lead = self._input and self._input.lead
+        return lead.likeliest_rate if lead else 0.0
+
     def skip_to(self, position: float) -> None:
         self._booked, self._waiting_since = position, None
 
     def flow_is_back(self, outage: Outage, *, saw_gas: bool) -> None:
         stood, self._stood = self._stood, 0.0
-        outage = outage._replace(start=outage.start - stood, seconds=outage.seconds + stood)
-        super().flow_is_back(outage, saw_gas=saw_gas)
+        super().flow_is_back(_begun_earlier(outage, stood) if stood else outage, saw_gas=saw_gas)
 
     def read(self, counter: CounterInput) -> None:
         """Measure the outages if that can be done, and move the mark on."""
         lead = counter.lead
         assert lead
-        unbooked = counter.position - self._booked
+        unbooked, self.standstill = counter.position - self._booked, lead.standstill
         if self._is_waiting and not self._settle(counter, lead, self._passed + unbooked):
             return
         # A meter that is still starting up may show zero.
@@ -121,6 +125,10 @@ class Tally(OutageBook):
         # A wild number or a zero that stands still may yet give way to the real count.
         if not marked.has_moved and (volume is None or marked.reading == 0 != self._marked):
             return False
+        if volume is None and marked.reading > self._marked:
+            # Too much for the gap alone. A DCS holds an old value for a while before it turns Bad.
+            self._change(lambda o: o if o.volume is not None else _begun_earlier(o, o.standstill))
+            volume, remark = self._missed(marked, self._marked, passed)
         evidence = self._evidence(marked.reading) + remark
         outages = self._take_unmeasured()
         if volume is None:
@@ -141,7 +149,7 @@ class Tally(OutageBook):
         volume, since_zero = new - old - passed, new - passed
         if min(flows) < 0:
             net = math.remainder(volume, rollover) if rollover else volume
-            if -most <= net < 0 and new > -net:
+            if -most <= net < 0 and not 0 <= new <= -net:
                 return net, ""
         wraps = math.ceil(-(volume + count / 2) / rollover) if rollover else 0
         volume += wraps * (rollover or 0.0)
@@ -151,9 +159,13 @@ class Tally(OutageBook):
                 return max(since_zero, 0.0), _RESET
             may_have_wrapped = rollover and volume + rollover <= most
             return volume, _MAY_HAVE_WRAPPED if may_have_wrapped else ""
-        if new < old and since_zero <= most:
+        if 0 <= new < old and since_zero <= most:
             return max(since_zero, 0.0), _RESET
         return None, ", which no flow in that time explains"
+
+
+def _begun_earlier(outage: Outage, by: float) -> Outage:
+    return outage._replace(start=outage.start - by, seconds=outage.seconds + by, standstill=0.0)
 
 
 def _only_a_reset_fits(

@@ -1,5 +1,7 @@
 """One node: from its reading to a sample."""
 
+from collections.abc import Sequence
+
 from asyncua import ua
 
 from gateway.core.field import NodeSample
@@ -10,7 +12,7 @@ from gateway.opcua.source import wire
 from gateway.opcua.source.faults import status_name
 from gateway.opcua.source.specs import NODE_TYPES, NodeAddress, NodeSpec
 from gateway.opcua.source.statuses import judged
-from gateway.opcua.source.units import stated_units
+from gateway.opcua.source.units import is_blank, stated_units
 
 _FLOWS = {
     Dimension.VOLUME_FLOW,
@@ -25,41 +27,43 @@ _FOR_A_TOTAL = {
     Reason.DCS_SUBSTITUTE: Reason.DCS_OUT_OF_SERVICE,
 }
 
-LastUnits = dict[NodeAddress, wire.Reading | None]
-"""What each node's unit last read as. It outlasts a session and a reload."""
+LastUnits = dict[NodeAddress, wire.Reading]
+"""The last unit that each node stated, by its namespace's URI. It outlasts sessions and reloads."""
 
 
 class PolledNode:
     __slots__ = (
-        "_checked_kind", "_last_units", "_unit_reading", "_wrong_unit", "is_looked_up", "node",
-        "spec", "unit_item",
+        "_address", "_checked_kind", "_last_units", "_unit_reading", "_wrong_unit", "has_unit",
+        "is_looked_up", "node", "spec", "unit_item",
     )  # fmt: skip
 
-    def __init__(self, spec: NodeSpec, node: ua.NodeId, last_units: LastUnits) -> None:
-        self.spec, self._last_units = spec, last_units
-        self.node = node
+    def __init__(
+        self, spec: NodeSpec, node: ua.NodeId, uris: Sequence[str], last_units: LastUnits
+    ) -> None:
+        self.spec, self.node, self._last_units = spec, node, last_units
+        index = node.NamespaceIndex
+        self._address = spec.node._replace(namespace=uris[index] if index < len(uris) else index)
         self.is_looked_up = False
         """Whether it is known where its unit stands. It must be, before a number is taken."""
+        self.has_unit = False
         self.unit_item: bytes | None = None
         self._unit_reading: wire.Reading | None = None
         self._wrong_unit = ""
         self._checked_kind: int | None = None
         """A Good reading of this type needs no further checks."""
 
-    @property
-    def has_unit(self) -> bool:
-        return bool(self._unit_reading and self._unit_reading[0] < wire.BAD)
-
     def take_unit(self, reading: wire.Reading | None) -> None:
-        """None if the node has no unit."""
+        """None if the node has no unit. Until it states one again, its last one stands."""
         if reading and reading == self._unit_reading:
             return
-        self._unit_reading, self._checked_kind = reading, None
-        if reading and reading[0] >= wire.BAD:
-            # The property may have moved. Until the unit can be read, the last one stands.
-            self.is_looked_up, reading = False, self._last_units.get(self.spec.node)
-        self._last_units[self.spec.node] = reading
-        stated = stated_units(reading) if reading else ()
+        self._unit_reading, self._checked_kind, self.has_unit = reading, None, False
+        if reading and not is_blank(reading):
+            self._last_units[self._address], self.has_unit = reading, True
+        elif reading:
+            # The property may have moved.
+            self.is_looked_up = False
+        last = self._last_units.get(self._address)
+        stated = stated_units(last) if last else ()
         self._wrong_unit = next(
             (unit.name for unit in stated if not unit.fits(self.spec.signal)), ""
         )

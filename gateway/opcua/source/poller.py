@@ -91,6 +91,8 @@ class Poller:
     def reconfigure(self, spec: DcsBusSpec) -> None:
         """A scan that began with the old settings is dropped."""
         self._reloaded, self._refused = True, None
+        if spec.connection.url != self._spec.connection.url:
+            self._last_units = {}
         if spec.connection != self._spec.connection:
             self._lookup, self._pause = Lookup(spec.connection.url.endpoint.host), _SHORTEST_PAUSE
             if self._attempt and not self._attempt.expired():

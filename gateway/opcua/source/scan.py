@@ -51,7 +51,7 @@ class _Device:
         for point in spec.points:
             try:
                 node = namespaces.resolve(point.name, point.node, uris)
-                self.points.append(PolledNode(point, node, last_units))
+                self.points.append(PolledNode(point, node, uris, last_units))
             except NodeProblem as problem:
                 self.unresolved[point.name] = f"{point.name} {problem}"
         self.heartbeat_item = STATE
@@ -84,6 +84,9 @@ class Scanner:
         self.spec = spec
         self._listed = listed
         self._heartbeats = heartbeats
+        # One that goes unread for a while would later seem to have moved.
+        for unused in heartbeats.keys() - {(each.name, each.heartbeat) for each in spec.devices}:
+            del heartbeats[unused]
         uris = uris_in(listed)
         self._devices = [_Device(device, namespaces, uris, last_units) for device in spec.devices]
         self._points = [point for device in self._devices for point in device.points]

@@ -56,6 +56,14 @@ def same_unit(stated: Unit, typed: Unit) -> bool:
 @lru_cache(maxsize=256)
 def stated_units(reading: wire.Reading) -> tuple[StatedUnit, ...]:
     """What its text says and what its code says, as far as they are known here."""
+    return tuple(filter(None, map(_known, _names(reading))))
+
+
+def is_blank(reading: wire.Reading) -> bool:
+    return reading[0] >= wire.BAD or not any(name.strip() for name in _names(reading))
+
+
+def _names(reading: wire.Reading) -> list[str]:
     information = wire.decoded(reading)
     names = [information] if isinstance(information, str) else []
     if isinstance(information, ua.EUInformation):
@@ -63,7 +71,7 @@ def stated_units(reading: wire.Reading) -> tuple[StatedUnit, ...]:
         if information.NamespaceUri == _UNECE and information.UnitId > 0:
             code = information.UnitId.to_bytes(4).lstrip(b"\0").decode("latin-1")
             names.append(_BY_CODE.get(code, ""))
-    return tuple(filter(None, map(_known, names)))
+    return names
 
 
 def _known(text: str) -> StatedUnit | None:

@@ -12,7 +12,7 @@ from gateway.core.steps import KFactor, MeterFactor
 from gateway.core.totals.spans import SpanKind
 from gateway.core.values import Value
 from tests.support.flowmeter import FLOAT32, UINT16_LITRES, UINT32_LITRES, Flowmeter
-from tests.support.lines import Line
+from tests.support.lines import POINTS, Line
 from tests.support.metering import HOUR
 
 BROKEN = Reason.SENSOR_FAILURE
@@ -461,3 +461,53 @@ def test_a_test_signal_that_shows_only_after_the_maintenance_is_not_counted(ever
         meter.run(1, flow=0)
         assert not meter.rate.number
     assert (meter.skid.totals.volume, meter.rate.reason) == (before, Reason.GOOD)
+
+
+def test_a_counter_that_stands_before_it_fails_catches_up_on_both():
+    meter = Counting()
+    meter.run(60)
+    meter.run(300, counter=meter.shown)
+    meter.run(10, counter=BROKEN)
+    meter.run(30)
+    assert meter.is_exact
+    assert meter.skid.totals.uncertain_mass == pytest.approx(3110)
+
+
+def test_a_counter_below_zero_counts_reverse_flow_also_in_a_gap(tmp_path):
+    settings = "volume_counter: FT.total", "max_flow: 50 m3/h", "density: 1000 kg/m3"
+    line = Line(tmp_path, *settings, points=POINTS.replace("uint32, unit: L", "int32, unit: L"))
+
+    def total(seconds):
+        return -1000 - abs(seconds - 30) / 100
+
+    line.run(90, FT_total=total)
+    line.run(40)
+    line.run(30, FT_total=total)
+    assert line.totals.reverse_mass == pytest.approx(1300)
+
+
+@pytest.mark.parametrize("every", [0, 10])
+def test_the_first_steps_after_a_stop_get_the_factor_of_their_own_flow(tmp_path, every):
+    settings = "volume_counter: FT.total", "max_flow: 50 m3/h", "density: 1000 kg/m3"
+    line = Line(tmp_path, *settings, "meter_factor: {4 m3/h: 1.02, 36 m3/h: 1.0}")
+
+    def total(seconds):
+        updated = seconds - seconds % every if every else seconds
+        return 5 + (min(updated, 100) + min(max(updated - 300, 0), 30)) / 100
+
+    line.run(300, FT_total=total)
+    before = line.totals.mass
+    line.run(100, FT_total=total)
+    assert line.totals.mass - before == pytest.approx(300)
+
+
+def test_a_test_signal_is_not_counted_though_the_update_after_it_is_late(tmp_path):
+    line = Line(tmp_path, "volume_counter: FT.total", "max_flow: 50 m3/h", "density: 1000 kg/m3")
+    line.meter.set_maintenance(True, line.now)
+    shown = 5.0
+    for seconds in (27, 33, 27, 33, 27, 2):
+        line.run(seconds, FT_total=(shown := shown + 0.1))
+    line.meter.set_maintenance(False, line.now)
+    line.run(31, FT_total=shown)
+    line.run(200, FT_total=shown + 0.01)
+    assert (line.totals.mass, line.quality) == (0, Reason.GOOD)
