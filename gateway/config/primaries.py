@@ -115,6 +115,13 @@ class ChainBuilder:
         for setting, why in _NOT_FOR.get(primary, {}).items():
             if section.has(setting):
                 section.report(setting, f"{why}. Remove it")
+        for point in self._points if primary is Primary.COUNTER else ():
+            if point.spec.signal.offset:
+                section.report(
+                    "volume_counter",
+                    f"{point.spec.name} has an offset, so a reset of it would look like flow. "
+                    "Remove the offset. Only the counter's steps are used",
+                )
         k_factor, (limit, volume_limit) = self._k_factor(), self._limits()
         corrections = [*self._cutoff(limit), *self._meter_factor(), *self._body_expansion()]
         if not (self._points and limit):

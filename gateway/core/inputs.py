@@ -58,13 +58,14 @@ class Input:
     ) -> None:
         """Judge the last samples by new settings. Those of changed points are forgotten."""
         kept = {p: v for p, v in self._samples.items() if p not in changed_points}
-        if self._usable_point not in kept.keys() & spec.points:
+        low, high = self._lowest, self._highest = spec.usable
+        is_wild = self._last_usable and not low <= (self._last_usable.number or 0.0) <= high
+        if is_wild or self._usable_point not in kept.keys() & spec.points:
             self._last_usable = self._failed_at = None
         self.spec, self._devices, self._gas_below = spec, devices, spec.gas_below
         self.point = self.trouble = ""
         self._only_point = spec.points[0] if len(spec.points) == 1 else ""
         self._usable_point = self._only_point or self._usable_point
-        self._lowest, self._highest = spec.usable
         self._samples = {
             point: kept.get(point)
             or Value(None, now, Reason.WAITING, f"{point} has not been read yet.")

@@ -242,7 +242,7 @@ class Odometer:
         if size < self._least_step:
             self._least_step = size
         # A series that began with a jump began with a step.
-        if spacing < self.least_spacing and (self.has_moved or self.stood is not None):
+        if 0 < spacing < self.least_spacing and (self.has_moved or self.stood is not None):
             self.least_spacing = min(spacing, SLOWEST_UPDATE)
 
     def _rest(self, idle: float, poll_period: float) -> None:
@@ -263,7 +263,8 @@ class Odometer:
             self.rate = math.copysign(min(abs(self.rate), most), self.rate)
 
     def _jump(self, reading: float, step: float, now: float) -> None:
-        stood, moved_at, stayed = self._held_at - self.moved_at, self._held_at, step == self._held
+        moved_at, stayed = self._held_at, step == self._held
+        stood = max(moved_at - self.moved_at, 0.0)
         self._jumps += 1
         # It may be a step of a counter that updates seldom.
         may_be_a_step = step > 0 and reading != 0 and stayed

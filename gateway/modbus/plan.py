@@ -80,7 +80,7 @@ class Block:
 
 
 def plan_device(device: DeviceSpec, connection: Connection) -> tuple[Block, ...]:
-    wanted = [replace(Block.of(status.word), status=(status,)) for status in device.status]
+    wanted = [_read_of(status) for status in device.status]
     pieces: list[Block] = []
     for point in device.points:
         if whole := whole_read(point, device):
@@ -93,13 +93,31 @@ def plan_device(device: DeviceSpec, connection: Connection) -> tuple[Block, ...]
             blocks[-1] = joined
         else:
             blocks.append(each)
-    # Read the status last, so that it shows a fault that began while the values were read.
-    blocks = sorted(pieces + blocks, key=lambda block: bool(block.status))
+    blocks = _status_last(pieces + blocks)
     if isinstance(connection, Tcp):
         return tuple(blocks)
     # These are enough to choose from, and a PLC may have thousands.
     some = blocks[:2] + [block for block in blocks if block.shape != blocks[0].shape][:1]
     return tuple(with_marker(block, some) for block in blocks)
+
+
+def _status_last(blocks: list[Block]) -> list[Block]:
+    """So that it shows a fault that began while the values were read."""
+    blocks = sorted(
+        blocks, key=lambda block: (bool(block.status), bool(block.status and not block.points))
+    )
+    too_early = []
+    for place, block in enumerate(blocks):
+        if block.status:
+            later = [point.name for each in blocks[place + 1 :] for point in each.points]
+            own = [status for status in block.status if any(map(status.is_for, later))]
+            blocks[place] = replace(block, status=tuple(s for s in block.status if s not in own))
+            too_early += own
+    return blocks + [_read_of(status) for status in too_early]
+
+
+def _read_of(status: StatusSpec) -> Block:
+    return replace(Block.of(status.word), status=(status,))
 
 
 def span(point: PointSpec) -> Block | None:

@@ -71,11 +71,17 @@ def described(status: StatusSpec) -> str:
 class StatusCheck:
     """What one visit has learnt from a device's status words."""
 
-    __slots__ = ("_unread", "_verdicts")
+    __slots__ = ("_earlier", "_unread", "_verdicts")
 
-    def __init__(self, words: tuple[StatusSpec, ...]) -> None:
-        self._unread = words
+    def __init__(self, words: tuple[StatusSpec, ...], earlier: list[Verdict]) -> None:
+        """`earlier` is the last visit's `outlook`. A fault may end between two reads."""
+        self._unread, self._earlier = words, earlier
         self._verdicts: list[Verdict] = []
+
+    @property
+    def outlook(self) -> list[Verdict]:
+        """What each status word said when it was last read."""
+        return self._verdicts + [each for each in self._earlier if each.status in self._unread]
 
     def take(self, read: tuple[StatusSpec, ...], found: list[Verdict]) -> None:
         self._verdicts += found
@@ -84,7 +90,7 @@ class StatusCheck:
 
     def judged(self, samples: list[Sample]) -> list[Sample]:
         """A number whose status word could not be read is left out."""
-        for status, reason, detail in self._verdicts:
+        for status, reason, detail in self._verdicts + self._earlier:
             samples = [
                 replace(s, value=s.value.worsened(reason, detail)) if status.is_for(s.point) else s
                 for s in samples

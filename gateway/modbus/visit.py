@@ -30,7 +30,7 @@ _TEARS_TO_REPORT = 3
 class PolledDevice(ResponseHistory):
     __slots__ = (
         "_last_error", "_log", "_only_reader", "connection", "first_request", "has_failed", "label",
-        "name", "reads", "retired", "scattered", "spec",
+        "name", "reads", "retired", "scattered", "spec", "verdicts",
     )  # fmt: skip
 
     def __init__(self, spec: DeviceSpec, bus: BusSpec, framing: Framing) -> None:
@@ -47,6 +47,8 @@ class PolledDevice(ResponseHistory):
         self._only_reader = None if self.reads[1:] or spec.status else first_reader
         pieces = (reader.block.piece for _, reader in self.reads)
         self.scattered = {p.point.name: ScatteredPoint(p.point) for p in pieces if p} or None
+        self.verdicts: list[Verdict] = []
+        """The last ones, unless the status comes in one reply with all the values."""
         self.has_failed = False
         """Until it has, a poll with no error need not be given to `log_change`."""
         self._last_error = ""
@@ -91,7 +93,8 @@ class Visit:
         """False once a read has brought nothing, not even a reason to be Bad."""
         self._turn = 0
         self._samples: list[Sample] = []
-        self._status = StatusCheck(device.spec.status) if device.spec.status else None
+        words = device.spec.status
+        self._status = StatusCheck(words, device.verdicts) if words else None
         self._slowest = 0.0
         self._error = ""
 
@@ -118,8 +121,14 @@ class Visit:
             self._turn, self._slowest = self._turn + 1, seconds
             self.request, self._reader = device.reads[self._turn]
             return None
-        samples = self._status.judged(self._samples) if self._status else self._samples
-        return Poll(device.name, at, samples, seconds, self._error)
+        return Poll(device.name, at, self._judged(), seconds, self._error)
+
+    def _judged(self) -> list[Sample]:
+        if not self._status:
+            return self._samples
+        if len(self.device.reads) > 1:
+            self.device.verdicts = self._status.outlook
+        return self._status.judged(self._samples)
 
     def _take_refusal(self, code: int, block: Block, at: Instant) -> None:
         detail = f"{self.device.label} {explain_refusal(code, block)}"
@@ -149,5 +158,4 @@ class Visit:
         self.is_complete = False
         partly = f", when asked for {self.request.block}," if self._turn else ""
         error = f"{self.device.label}{partly} {cause}"
-        samples = self._status.judged(self._samples) if self._status else self._samples
-        return Poll(self.device.name, Instant.now(), samples, None, error, gateway_was_late)
+        return Poll(self.device.name, Instant.now(), self._judged(), None, error, gateway_was_late)

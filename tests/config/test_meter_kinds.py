@@ -149,3 +149,10 @@ def test_a_fixed_temperature_and_pressure_of_a_gas_get_a_warning(tmp_path, degre
     warnings = read_site(tmp_path, text).warnings
     told = "pressure: at 33 degC this liquid boils below 12.7 bara"
     assert [told in warning for warning in warnings] == [True] * warns
+
+
+def test_a_counter_alone_takes_no_offset(tmp_path):
+    points = edited(POINTS, ("uint32, unit: L", "uint32, offset: 10, unit: L"))
+    text = meter_text("volume_counter: FT.total", MOST, WATER, points=points)
+    [message] = mistakes(tmp_path, text)
+    assert "FT.total has an offset" in message

@@ -345,3 +345,11 @@ def test_a_temperature_is_not_held_once_its_point_is_changed(tmp_path):
     line.meter.configure(line.meter.spec, line.plant.devices, line.now, {"TT.t"})
     line.run(6, FT_flow=wavering, TB_t=BROKEN)
     assert line.meter.temperature.number == 10
+
+
+def test_a_reload_that_adds_a_hold_does_not_hold_a_wild_temperature(tmp_path):
+    line = Line(tmp_path, *AMMONIA, "temperature: TT.t")
+    for temperature in (850, BROKEN):
+        line.run(2, FT_flow=wavering, TT_t=temperature)
+    line.configure((*AMMONIA, "temperature: TT.t", HOLDING))
+    assert line.meter.temperature.number == 10

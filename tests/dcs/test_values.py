@@ -155,7 +155,7 @@ async def test_a_wrong_unit_that_is_no_longer_stated_stays_wrong(dcs, tmp_path, 
         other = more_points("other: {node: ns=2;s=FI101.PV, unit: m3/h}")
         reader.reload(other, ("ns=2;s=TI101.PV", f"nsu={UNIT_1};s=TI101.PV"))
         await reader.next("other")
-        assert (await reader.next("temp")).reason is Reason.WRONG_UNIT
+        assert "was last in °F at the DCS" in (await reader.next("temp")).detail
         assert not reader.numbers("temp")
 
 

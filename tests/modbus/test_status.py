@@ -1,4 +1,5 @@
 import asyncio
+import itertools
 
 import pytest
 
@@ -103,3 +104,36 @@ async def test_a_simulated_sensor_fault_shows_in_the_status(status, tmp_path):
         assert {value.reason for value in await latest(rig)} == {Reason.DEVICE_FAILURE}
         rig.bus.faults.rate = 0
         assert {value.reason for value in await latest(rig)} == {Reason.GOOD}
+
+
+@pytest.mark.parametrize("is_faulty_at_first", [False, True], ids=["begins", "ends"])
+@pytest.mark.parametrize("turn", [7, 8, 9])
+@pytest.mark.parametrize(
+    "more",
+    [
+        "}, status: [{register: 30001, good: 0}]",
+        "}, status: [{register: 30001, good: 0}, {register: 30402, good: 0}]",
+        ", b: {register: 30002, type: int16, unit: K}},"
+        " status: [{register: 30001, good: 0}, {register: 30402, good: 0}]",
+    ],
+    ids=["apart", "two", "two among values"],
+)
+@virtual
+async def test_a_fault_that_begins_or_ends_between_two_reads_gives_no_number(
+    more, turn, is_faulty_at_first, tmp_path
+):
+    points = "points: {a: {register: 30401, type: int16, unit: m3/h}"
+    rig = Rig("tcp", tmp_path, described(tmp_path, points + more))
+    device, turns = rig.devices["X"], itertools.count(1)
+    answer = device.answer
+
+    def answer_and_change(request):
+        is_faulty = is_faulty_at_first == (next(turns) < turn)
+        put(device, 30001, "0001" if is_faulty else "0000")
+        put(device, 30401, "270F" if is_faulty else "000A")
+        return answer(request)
+
+    device.answer = answer_and_change
+    async with rig:
+        await asyncio.sleep(8)
+    assert {value.number for value in rig.values("X.a")} == {None, 10}

@@ -136,6 +136,10 @@ class Comparison:
         return self._series.readings >= READINGS_TO_CONFIRM
 
     @property
+    def is_resting(self) -> bool:
+        return bool(self._stand.resting)
+
+    @property
     def disagrees_now(self) -> bool:
         """While both show a stopped line, the flow of zero is not in doubt."""
         if self.verdict is not Verdict.DISAGREES:

@@ -202,7 +202,9 @@ class Counter(OutageBook):
             waiting = self._is_waiting
             if waiting and finding is Finding.FRESH:
                 self._measure(reading)
-            if not waiting or finding is Finding.FRESH:
+            # While the line flows, a reading that stays the same may be stuck.
+            is_news = not waiting and (reading != self._marked or comparison.is_resting)
+            if is_news or finding is Finding.FRESH:
                 self._marked, self._passed_at_mark = reading, comparison.passed_at_reading()
         if self.outages and comparison.verdict is Verdict.AGREES:
             self._change(

@@ -125,7 +125,7 @@ class Tally(OutageBook):
         # A wild number or a zero that stands still may yet give way to the real count.
         if not marked.has_moved and (volume is None or marked.reading == 0 != self._marked):
             return False
-        if volume is None and marked.reading > self._marked:
+        if volume is None:
             # Too much for the gap alone. A DCS holds an old value for a while before it turns Bad.
             self._change(lambda o: o if o.volume is not None else _begun_earlier(o, o.standstill))
             volume, remark = self._missed(marked, self._marked, passed)
@@ -147,6 +147,9 @@ class Tally(OutageBook):
         most = 2 * self._max_flow * (hours + late) + 1.5 * count
         flows = counter.rate, *(outage.flow_before for outage in outages)
         volume, since_zero = new - old - passed, new - passed
+        # A counter below zero rises when it is reset.
+        if old < -count and (counter.first_reading == 0 or max(flows) < 0 < volume - count):
+            return (since_zero, _RESET) if abs(since_zero) <= most else (None, _UNEXPLAINED)
         if min(flows) < 0:
             net = math.remainder(volume, rollover) if rollover else volume
             if -most <= net < 0 and not 0 <= new <= -net:
@@ -161,7 +164,7 @@ class Tally(OutageBook):
             return volume, _MAY_HAVE_WRAPPED if may_have_wrapped else ""
         if 0 <= new < old and since_zero <= most:
             return max(since_zero, 0.0), _RESET
-        return None, ", which no flow in that time explains"
+        return None, _UNEXPLAINED
 
 
 def _begun_earlier(outage: Outage, by: float) -> Outage:
@@ -178,5 +181,6 @@ def _only_a_reset_fits(
     return fits and if_wrapped > 2 * expected
 
 
+_UNEXPLAINED = ", which no flow in that time explains"
 _RESET = " (it was reset, so what passed just before that is missing)"
 _MAY_HAVE_WRAPPED = " (the gap is so long that the counter may have rolled over unseen)"

@@ -107,6 +107,12 @@ class PolledNode:
             return Reason.NODE_UNUSABLE, words
         if typed and typed is not found:
             return Reason.NODE_UNUSABLE, f"is {found} at the DCS, not {typed}. Correct its type."
+        if self._wrong_unit and not self.has_unit:
+            return Reason.WRONG_UNIT, (
+                f"was last in {self._wrong_unit} at the DCS, and now states no unit. Correct the "
+                "unit in the gateway's file, or state the right one at the DCS. If the file is "
+                "right and the DCS is to state none, restart the gateway."
+            )
         if self._wrong_unit:
             return Reason.WRONG_UNIT, (
                 f"is in {self._wrong_unit} at the DCS, but in {self.spec.signal.unit.name} in the "

@@ -395,3 +395,11 @@ def test_reverse_flow_is_not_recovered_as_forward():
     meter.run(1, flow=-36)
     meter.run(30)
     assert (meter.recovered, REFUSED in meter.skid.events) == (0, True)
+
+
+def test_a_counter_that_sticks_just_before_a_gap_recovers_only_the_gap():
+    meter = proven()
+    meter.run(12, counter=meter.shown)
+    meter.go_silent(59)
+    meter.run(30)
+    assert meter.recovered == pytest.approx(600, abs=1)

@@ -463,8 +463,9 @@ def test_a_test_signal_that_shows_only_after_the_maintenance_is_not_counted(ever
     assert (meter.skid.totals.volume, meter.rate.reason) == (before, Reason.GOOD)
 
 
-def test_a_counter_that_stands_before_it_fails_catches_up_on_both():
-    meter = Counting()
+@pytest.mark.parametrize("shows", [5.0, 63.0])
+def test_a_counter_that_stands_before_it_fails_catches_up_on_both(shows):
+    meter = Counting(UINT16_LITRES, shows=shows)
     meter.run(60)
     meter.run(300, counter=meter.shown)
     meter.run(10, counter=BROKEN)
@@ -511,3 +512,13 @@ def test_a_test_signal_is_not_counted_though_the_update_after_it_is_late(tmp_pat
     line.run(31, FT_total=shown)
     line.run(200, FT_total=shown + 0.01)
     assert (line.totals.mass, line.quality) == (0, Reason.GOOD)
+
+
+@pytest.mark.parametrize("gap", [0, 20])
+def test_the_reset_of_a_counter_below_zero_is_no_flow(tmp_path, gap):
+    settings = "volume_counter: FT.total", "max_flow: 50 m3/h", "density: 1000 kg/m3"
+    line = Line(tmp_path, *settings, points=POINTS.replace("uint32, unit: L", "int32, unit: L"))
+    line.run(1000, FT_total=lambda seconds: -20 + min(seconds, 51) / 100)
+    line.run(gap)
+    line.run(100, FT_total=lambda seconds: max(seconds - gap - 1050, 0) / 100)
+    assert line.totals.mass == pytest.approx(1000)
