@@ -62,6 +62,7 @@ class Odometer:
         self.has_moved = self._is_known = False
         self.accepted_at = self._read_at = self.moved_at = self._began = self._forgot_at = -math.inf
         self._old_until = -math.inf
+        """After maintenance, an unchanged reading may be an old one until then."""
         self._held = self._held_at = self._last_step = self._top_speed = self.stale_after = 0.0
         self.direction, self._period = 1.0, 0.0
         self._moves: deque[tuple[float, float]] = deque()

@@ -87,13 +87,7 @@ def plan_device(device: DeviceSpec, connection: Connection) -> tuple[Block, ...]
             wanted.append(whole)
         else:
             pieces += _pieces(point)
-    blocks: list[Block] = []
-    for each in sorted(wanted, key=lambda block: (block.address, -block.count)):
-        if blocks and (joined := _join(blocks[-1], each, device)):
-            blocks[-1] = joined
-        else:
-            blocks.append(each)
-    blocks = _status_last(pieces + blocks)
+    blocks = _status_last(pieces + _joined(wanted, device), device)
     if isinstance(connection, Tcp):
         return tuple(blocks)
     # These are enough to choose from, and a PLC may have thousands.
@@ -101,19 +95,28 @@ def plan_device(device: DeviceSpec, connection: Connection) -> tuple[Block, ...]
     return tuple(with_marker(block, some) for block in blocks)
 
 
-def _status_last(blocks: list[Block]) -> list[Block]:
+def _joined(wanted: list[Block], device: DeviceSpec) -> list[Block]:
+    blocks: list[Block] = []
+    for each in sorted(wanted, key=lambda block: (block.address, -block.count)):
+        if blocks and (joined := _join(blocks[-1], each, device)):
+            blocks[-1] = joined
+        else:
+            blocks.append(each)
+    return blocks
+
+
+def _status_last(blocks: list[Block], device: DeviceSpec) -> list[Block]:
     """So that it shows a fault that began while the values were read."""
-    blocks = sorted(
-        blocks, key=lambda block: (bool(block.status), bool(block.status and not block.points))
-    )
-    too_early = []
-    for place, block in enumerate(blocks):
-        if block.status:
-            later = [point.name for each in blocks[place + 1 :] for point in each.points]
-            own = [status for status in block.status if any(map(status.is_for, later))]
-            blocks[place] = replace(block, status=tuple(s for s in block.status if s not in own))
-            too_early += own
-    return blocks + [_read_of(status) for status in too_early]
+    only_status = [block for block in blocks if block.status and not block.points]
+    mixed = [block for block in blocks if block.status and block.points]
+    ordered = [block for block in blocks if not block.status]
+    read_again: list[Block] = []
+    for place, block in enumerate(mixed, 1):
+        later = [point.name for each in mixed[place:] for point in each.points]
+        too_early = [status for status in block.status if any(map(status.is_for, later))]
+        ordered.append(replace(block, status=tuple(s for s in block.status if s not in too_early)))
+        read_again += map(_read_of, too_early)
+    return ordered + only_status + _joined(read_again, device)
 
 
 def _read_of(status: StatusSpec) -> Block:

@@ -71,17 +71,17 @@ def described(status: StatusSpec) -> str:
 class StatusCheck:
     """What one visit has learnt from a device's status words."""
 
-    __slots__ = ("_earlier", "_unread", "_verdicts")
+    __slots__ = ("_last_verdicts", "_unread", "_verdicts")
 
-    def __init__(self, words: tuple[StatusSpec, ...], earlier: list[Verdict]) -> None:
-        """`earlier` is the last visit's `outlook`. A fault may end between two reads."""
-        self._unread, self._earlier = words, earlier
+    def __init__(self, words: tuple[StatusSpec, ...], last_verdicts: list[Verdict]) -> None:
+        """The last visit's verdicts count once more, since a fault may end between two reads."""
+        self._unread, self._last_verdicts = words, last_verdicts
         self._verdicts: list[Verdict] = []
 
     @property
-    def outlook(self) -> list[Verdict]:
-        """What each status word said when it was last read."""
-        return self._verdicts + [each for each in self._earlier if each.status in self._unread]
+    def last_verdicts(self) -> list[Verdict]:
+        """For the next visit: what each status word said when it was last read."""
+        return self._verdicts + [v for v in self._last_verdicts if v.status in self._unread]
 
     def take(self, read: tuple[StatusSpec, ...], found: list[Verdict]) -> None:
         self._verdicts += found
@@ -90,7 +90,8 @@ class StatusCheck:
 
     def judged(self, samples: list[Sample]) -> list[Sample]:
         """A number whose status word could not be read is left out."""
-        for status, reason, detail in self._verdicts + self._earlier:
+        once_more = [v for v in self._last_verdicts if v.status not in self._unread]
+        for status, reason, detail in self._verdicts + once_more:
             samples = [
                 replace(s, value=s.value.worsened(reason, detail)) if status.is_for(s.point) else s
                 for s in samples

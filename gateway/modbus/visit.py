@@ -30,7 +30,7 @@ _TEARS_TO_REPORT = 3
 class PolledDevice(ResponseHistory):
     __slots__ = (
         "_last_error", "_log", "_only_reader", "connection", "first_request", "has_failed", "label",
-        "name", "reads", "retired", "scattered", "spec", "verdicts",
+        "last_verdicts", "name", "reads", "retired", "scattered", "spec",
     )  # fmt: skip
 
     def __init__(self, spec: DeviceSpec, bus: BusSpec, framing: Framing) -> None:
@@ -47,8 +47,8 @@ class PolledDevice(ResponseHistory):
         self._only_reader = None if self.reads[1:] or spec.status else first_reader
         pieces = (reader.block.piece for _, reader in self.reads)
         self.scattered = {p.point.name: ScatteredPoint(p.point) for p in pieces if p} or None
-        self.verdicts: list[Verdict] = []
-        """The last ones, unless the status comes in one reply with all the values."""
+        self.last_verdicts: list[Verdict] = []
+        """Of its status words. It stays empty if the device takes only one request."""
         self.has_failed = False
         """Until it has, a poll with no error need not be given to `log_change`."""
         self._last_error = ""
@@ -94,7 +94,7 @@ class Visit:
         self._turn = 0
         self._samples: list[Sample] = []
         words = device.spec.status
-        self._status = StatusCheck(words, device.verdicts) if words else None
+        self._status = StatusCheck(words, device.last_verdicts) if words else None
         self._slowest = 0.0
         self._error = ""
 
@@ -127,7 +127,7 @@ class Visit:
         if not self._status:
             return self._samples
         if len(self.device.reads) > 1:
-            self.device.verdicts = self._status.outlook
+            self.device.last_verdicts = self._status.last_verdicts
         return self._status.judged(self._samples)
 
     def _take_refusal(self, code: int, block: Block, at: Instant) -> None:

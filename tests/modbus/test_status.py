@@ -3,11 +3,16 @@ import itertools
 
 import pytest
 
+from gateway.core.field import Sample
 from gateway.core.reasons import Quality, Reason
+from gateway.core.values import Instant, Value
+from gateway.modbus.plan import plan_device
+from gateway.modbus.status import StatusCheck, verdicts
 from gateway.sim.device import exception_reply
 from gateway.sim.faults import Fault, Faults
-from tests.modbus.described import described, put
+from tests.modbus.described import described, put, site_text
 from tests.modbus.rig import TRANSPORTS, Rig, virtual
+from tests.support.sites import read_site
 
 GOOD, UNCERTAIN, BAD = Quality
 POINTS = (
@@ -137,3 +142,26 @@ async def test_a_fault_that_begins_or_ends_between_two_reads_gives_no_number(
     async with rig:
         await asyncio.sleep(8)
     assert {value.number for value in rig.values("X.a")} == {None, 10}
+
+
+def test_a_status_register_that_must_be_read_again_takes_one_request(tmp_path):
+    points = ", ".join(f"p{n}: {{register: {n}, type: int16, unit: K}}" for n in (30002, 30101))
+    rules = [f"{{register: 30001, bad: {{bit {n}: open}}}}" for n in range(8)]
+    status = ", ".join([*rules, "{register: 30102, good: 0}"])
+    text = site_text(f"points: {{{points}}}, status: [{status}]")
+    bus = read_site(tmp_path, text).buses[0]
+    blocks = plan_device(bus.devices[0], bus.connection)
+    assert [(block.address.wire, len(block.status)) for block in blocks] == [
+        (0, 0),
+        (100, 1),
+        (0, 8),
+    ]
+
+
+def test_an_old_fault_is_not_named_while_the_status_cannot_be_read(tmp_path):
+    text = site_text(f"{POINTS}, status: {{register: 40014, good: 0}}")
+    words = read_site(tmp_path, text).buses[0].devices[0].status
+    fault = [*verdicts("X", words[0], 1)]
+    check = StatusCheck(words, fault)
+    assert check.judged([Sample("X.a", Value(1.0, Instant.now()))]) == []
+    assert check.last_verdicts == fault

@@ -45,12 +45,13 @@ class FlowChecks:
         """`frozen` are those that were found before a restart."""
         self._spans, self._audit = spans, audit
         self.doubt: Doubt | None = None
-        self._mass_before = self.good_mass = 0.0
+        self.good_mass = 0.0
         """What has been counted as Good since the start, as the ledger adds it up."""
         self._out_of_use = {point: _Stillness(reading, math.inf) for point, reading in frozen}
         self._point, self._is_found_frozen = "", False
         self._reading: float | None = None
         self._same_since: float | None = None
+        self._mass_before = 0.0
         self.configure(spec, 0.0)
 
     @property
@@ -59,7 +60,7 @@ class FlowChecks:
             return ()
         found = {p: s.reading for p, s in self._out_of_use.items() if s.seconds == math.inf}
         found[self._point] = self._reading if self._is_found_frozen else None
-        return tuple((point, at) for point, at in sorted(found.items()) if at is not None)
+        return tuple((p, reading) for p, reading in sorted(found.items()) if reading is not None)
 
     def configure(self, spec: MeterSpec, monotonic: float) -> None:
         self.spec, points = spec, spec.inputs[Role.FLOW].points
@@ -72,14 +73,11 @@ class FlowChecks:
         if point == self._point:
             return
         if self._reading is not None:
-            since = None if self._is_found_frozen else self._same_since
-            self._out_of_use[self._point] = (
-                _Stillness(self._reading, math.inf)
-                if since is None
-                else _Stillness(
-                    self._reading, monotonic - since, self.good_mass - self._mass_before
-                )
-            )
+            seconds = math.inf
+            if self._same_since is not None and not self._is_found_frozen:
+                seconds = monotonic - self._same_since
+            mass = self.good_mass - self._mass_before
+            self._out_of_use[self._point] = _Stillness(self._reading, seconds, mass)
         self._point = point
         self._reading, seconds, mass = self._out_of_use.pop(point, _Stillness(None, 0.0))
         self._is_found_frozen = seconds == math.inf

@@ -136,8 +136,10 @@ class Comparison:
         return self._series.readings >= READINGS_TO_CONFIRM
 
     @property
-    def is_resting(self) -> bool:
-        return bool(self._stand.resting)
+    def may_be_stuck(self) -> bool:
+        """It has only just stopped, in forward flow. After longer, the flow is too small for it."""
+        stand = self._stand
+        return not (stand.resting or stand.reverse) and stand.flowing <= 2 * self._settling_time
 
     @property
     def disagrees_now(self) -> bool:

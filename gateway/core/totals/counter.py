@@ -199,12 +199,12 @@ class Counter(OutageBook):
         elif finding is Finding.JUMPED:
             self.give_up("The device's counter jumped just after the gap.")
         elif finding is not Finding.NOTHING and believable and not blank:
-            waiting = self._is_waiting
-            if waiting and finding is Finding.FRESH:
+            is_fresh = finding is Finding.FRESH
+            if self._is_waiting and is_fresh:
                 self._measure(reading)
-            # While the line flows, a reading that stays the same may be stuck.
-            is_news = not waiting and (reading != self._marked or comparison.is_resting)
-            if is_news or finding is Finding.FRESH:
+            # A counter that is stuck catches up later, on flow that the totals hold already.
+            may_catch_up = reading == self._marked and comparison.may_be_stuck
+            if is_fresh or not (self._is_waiting or may_catch_up):
                 self._marked, self._passed_at_mark = reading, comparison.passed_at_reading()
         if self.outages and comparison.verdict is Verdict.AGREES:
             self._change(

@@ -51,14 +51,11 @@ def day_line(
     if not (day.remark or corrections or day.adjusted_by):
         return _line(date, day, "")
     remarks = [for_others(day.remark)]
+    own = [gap for gap in gaps if gap.start < day.end and (gap.end or day.end) > day.start]
     if day.doubt:
-        own = [gap for gap in gaps if gap.start < day.end and (gap.end or day.end) > day.start]
         remarks += [*dict.fromkeys(gap.cause for gap in own)][:_MOST_CAUSES]
-        if isinstance(day, Span) and (kg := sum(gap.recovered_mass or 0.0 for gap in own)):
-            which = "gap" if len(own) == 1 else "gaps"
-            remarks.append(f"{kg:.1f} kg were recovered for the {which}. Do not add them again.")
-    if isinstance(day, Span) and day.adjustment.mass:
-        remarks.append(f"{day.adjustment.mass:.1f} kg were recovered after it had closed.")
+    if isinstance(day, Span):
+        remarks.append(_recovered(day, [gap for gap in own if gap.recovered_mass and day.doubt]))
     for meter, (mass, at, who, reason, moment) in corrections:
         if day.start <= moment < day.end:
             what = f"{meter} was adjusted" if meter else "Adjusted"
@@ -67,6 +64,17 @@ def day_line(
                 f"{what} by {round(mass, 6):+.15g} kg on {when} by {who}: {reason.rstrip('.')}."
             )
     return _line(date, day, " ".join(filter(None, remarks)))
+
+
+def _recovered(day: Span, gaps: Sequence[Gap]) -> str:
+    """So that nobody adds the same mass again, by hand."""
+    if not gaps:
+        late = day.adjustment.mass
+        return f"{late:.1f} kg were recovered after it had closed." if late else ""
+    mass = sum(gap.recovered_mass or 0.0 for gap in gaps)
+    if all(day.start <= gap.start and (gap.end or day.end) <= day.end for gap in gaps):
+        return f"{mass:.1f} kg were recovered, and are in the corrected mass."
+    return f"A gap reaches into another day. {mass:.1f} kg were recovered for these days together."
 
 
 def statement(

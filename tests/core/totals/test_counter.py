@@ -52,18 +52,17 @@ def test_a_gap_is_recovered_as_uncertain_once_later_readings_bear_it_out():
 def test_the_monthly_report_says_that_a_gap_was_recovered():
     meter = proven()
 
-    def remark():
-        day = meter.skid.current(SpanKind.DAY)
+    def remark(**changes):
+        day = meter.skid.current(SpanKind.DAY)._replace(**changes)
         return day_line(day, meter.skid.gaps, [], meter.skid.plant.calendar).remark
 
     meter.go_silent(99)
     meter.run(5)
     assert "recovered" not in remark()
     meter.run(10)
-    assert remark().endswith("1000.0 kg were recovered for the gap. Do not add them again.")
-    meter.go_silent(99)
-    meter.run(5)
-    assert "1000.0 kg were recovered for the gaps." in remark()
+    assert remark().endswith("1000.0 kg were recovered, and are in the corrected mass.")
+    midnight = meter.skid.gaps[0].start + 50
+    assert remark(start=midnight).endswith("1000.0 kg were recovered for these days together.")
 
 
 def test_recovered_volume_counts_in_the_means():
@@ -403,3 +402,15 @@ def test_a_counter_that_sticks_just_before_a_gap_recovers_only_the_gap():
     meter.go_silent(59)
     meter.run(30)
     assert meter.recovered == pytest.approx(600, abs=1)
+
+
+@pytest.mark.parametrize(("seconds", "flow"), [(500, -36), (7200, 0.26)])
+def test_flow_that_the_counter_leaves_out_is_not_taken_off_the_next_gap(seconds, flow):
+    meter = proven()
+    meter.scale = 0
+    meter.run(seconds, flow)
+    meter.scale = 1
+    meter.run(1, counter=meter.shown)
+    meter.go_silent(600)
+    meter.run(200)
+    assert meter.recovered == pytest.approx(6000, abs=30)
