@@ -12,6 +12,11 @@ def heap():
     used = psutil.Process().memory_info()
     return (used.rss - used.shared) / 2**20
 
+async def until_heap_is_down_to(most):
+    async with asyncio.timeout(30):
+        while heap() > most:
+            await asyncio.sleep(0.01)
+
 memory.settle_after_start()
 """
 
@@ -40,9 +45,7 @@ async def main():
     before = heap()
     blocks = [bytearray(b"x") * 100_000 for _ in range(301)][::100]
     assert heap() - before > 20
-    async with asyncio.timeout(30):
-        while heap() - before > 4:
-            await asyncio.sleep(0.01)
+    await until_heap_is_down_to(before + 4)
     print(1)
 
 asyncio.run(main())
@@ -63,9 +66,7 @@ async def main():
         [np.ones(size, bool) for _ in range(10)]
     assert heap() - before > 3
     freeing = asyncio.create_task(memory.keep_freeing_memory())
-    async with asyncio.timeout(30):
-        while heap() - before > 1:
-            await asyncio.sleep(0.01)
+    await until_heap_is_down_to(before + 1)
     print(1)
 
 asyncio.run(main())

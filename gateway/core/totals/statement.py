@@ -51,11 +51,12 @@ def day_line(
     if not (day.remark or corrections or day.adjusted_by):
         return _line(date, day, "")
     remarks = [for_others(day.remark)]
-    own = [gap for gap in gaps if gap.start < day.end and (gap.end or day.end) > day.start]
+    own: list[Gap] = []
     if day.doubt:
+        own = [gap for gap in gaps if gap.start < day.end and (gap.end or day.end) > day.start]
         remarks += [*dict.fromkeys(gap.cause for gap in own)][:_MOST_CAUSES]
     if isinstance(day, Span):
-        remarks.append(_recovered(day, [gap for gap in own if gap.recovered_mass and day.doubt]))
+        remarks.append(_recovered(day, [gap for gap in own if gap.recovered_mass]))
     for meter, (mass, at, who, reason, moment) in corrections:
         if day.start <= moment < day.end:
             what = f"{meter} was adjusted" if meter else "Adjusted"

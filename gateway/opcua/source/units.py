@@ -59,6 +59,7 @@ def stated_units(reading: wire.Reading) -> tuple[StatedUnit, ...]:
     return tuple(filter(None, map(_known, _names(reading))))
 
 
+@lru_cache(maxsize=256)
 def is_blank(reading: wire.Reading) -> bool:
     return reading[0] >= wire.BAD or not any(name.strip() for name in _names(reading))
 
